@@ -41,7 +41,7 @@ bench: release
 lint: test-packages
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets --test hosts -- -D warnings
-	shellcheck .ci/run $$(git ls-files '*.sh' '*.bash') images/guest/hadoop images/guest/init images/guest/initrd-init
+	shellcheck .ci/run $$(git ls-files '*.sh' '*.bash') images/guest/hadoop images/guest/java images/guest/init images/guest/initrd-init
 	checkstyle -c checkstyle.xml $$(git ls-files '*.java')
 	yamllint --strict --config-data "{extends: default, rules: {line-length: {max: 120}}}" .github
 	cd ansible && ansible-lint --offline --strict </dev/null 2>&1

@@ -90,7 +90,8 @@ install_hadoop() {
     unshare --mount-proc="$root/proc" --pid --fork chroot "$root" sh -c 'cd /opt/hadoop/plugin &&
         java -m jdk.compiler/com.sun.tools.javac.Main -Xlint:all,-path,-classfile,-deprecation -Werror \
         -proc:none -cp "$(printf %s: ../lib/* ../tests.jar)" -d . *.java'
-    (cd "$hadoop/plugin" && zip -qr ../lib/morpho-plugin.jar morpho)
+    (cd "$hadoop/plugin" && zip -qr ../lib/morpho-plugin.jar morpho org)
+    install -D -m 755 "$recipe/guest/java" "$hadoop/launcher/bin/java"
     # One jar that names all the others keeps the class path short, and in the fixed
     # order that the class-data archive demands.
     mkdir "$hadoop/META-INF"

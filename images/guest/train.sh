@@ -5,6 +5,8 @@
 set -euo pipefail
 cd /scratch
 mkdir -p conf classes logs /run/morpho
+ln -s /scratch/conf /run/morpho/conf
+touch conf/lean
 trap 'tail -n 20 logs/*.log' ERR
 hostname localhost
 echo "127.0.0.1 localhost" >/run/morpho/hosts
@@ -30,6 +32,7 @@ log4j.appender.console.layout=org.apache.log4j.PatternLayout
 log4j.appender.console.layout.ConversionPattern=%d{ISO8601} %p %c{2}: %m%n
 END
 site core-site fs.defaultFS=hdfs://localhost:8020 hadoop.tmp.dir=/scratch/state \
+    net.topology.node.switch.mapping.impl=org.apache.hadoop.net.TableMapping \
     ipc.client.connect.retry.interval=200 ipc.client.connect.max.retries=600
 site hdfs-site dfs.replication=1 dfs.blocksize=1m
 site yarn-site yarn.nodemanager.aux-services=mapreduce_shuffle \
@@ -37,13 +40,16 @@ site yarn-site yarn.nodemanager.aux-services=mapreduce_shuffle \
     yarn.nodemanager.vmem-check-enabled=false yarn.nodemanager.disk-health-checker.enable=false
 site capacity-scheduler yarn.scheduler.capacity.root.queues=default \
     yarn.scheduler.capacity.root.default.capacity=100 \
-    yarn.scheduler.capacity.maximum-am-resource-percent=1
+    yarn.scheduler.capacity.maximum-am-resource-percent=1 \
+    yarn.scheduler.capacity.resource-calculator=org.apache.hadoop.yarn.util.resource.DominantResourceCalculator
 site mapred-site mapreduce.framework.name=yarn \
     mapreduce.application.classpath=/opt/hadoop/hadoop.jar:/scratch/conf \
     mapreduce.client.completion.pollinterval=100 mapreduce.jobhistory.jhist.format=json \
     mapreduce.client.progressmonitor.pollinterval=100 \
     yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms=100 \
-    {yarn.app.mapreduce.am.command-opts,mapreduce.{map,reduce}.java.opts}="$jvm"
+    {yarn.app.mapreduce.am,mapreduce}.admin.user.env=JAVA_HOME=/opt/hadoop/launcher \
+    yarn.app.mapreduce.am.command-opts="$jvm" \
+    mapreduce.{map,reduce}.java.opts="$jvm -Dmorpho.reuse --add-opens=java.base/java.util=ALL-UNNAMED"
 
 export HADOOP_CONF_DIR=/scratch/conf
 if [[ -e /opt/hadoop/native ]]; then
@@ -60,7 +66,7 @@ done
 mkdir source
 seq 400000 >source/numbers
 until hadoop fs -put -f source / >logs/client.log 2>&1; do ((SECONDS < 300)); done
-for page in 8088/ws/v1/cluster/metrics 9870/jmx "9870/webhdfs/v1/source/numbers?op=OPEN&user.name=hadoop"; do
+for page in 9870/jmx "9870/webhdfs/v1/source/numbers?op=OPEN&user.name=hadoop"; do
     until busybox wget -qO /dev/null "http://localhost:$page"; do
         ((SECONDS < 300))
         sleep 1

@@ -13,12 +13,17 @@ pub const FILES: &[(&str, &str)] = embed!(
     "guest/hadoop",
     "guest/init",
     "guest/initrd-init",
+    "guest/java",
     "guest/sshd_config",
     "guest/train.sh",
     "plugin/ConfiningPolicy.java",
     "plugin/DfsioRead.java",
     "plugin/Digest.java",
-    "plugin/PlannedFileSystem.java"
+    "plugin/Container.java",
+    "plugin/LeanAppMaster.java",
+    "plugin/LeanYarn.java",
+    "plugin/PlannedFileSystem.java",
+    "plugin/WarmJvm.java"
 );
 
 /// The script that builds the image.

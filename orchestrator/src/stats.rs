@@ -1,6 +1,5 @@
 //! How two sets of times compare. Times vary by factors, so all of it works on their logarithms.
 
-use std::fmt;
 
 use serde::Serialize;
 use statrs::{
@@ -32,12 +31,6 @@ pub enum Verdict {
     NoDetectableDifference,
     #[serde(rename = "too few repeats")]
     TooFewRepeats,
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 /// From pairs of a subject's and a baseline's time that were taken together, so that drift cancels.

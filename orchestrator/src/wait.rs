@@ -34,7 +34,7 @@ pub async fn until<T>(
         }
         ticker.show(|| last.clone());
         // Waits are timed, so the pause stays a small part of the wait so far.
-        sleep((start.elapsed() / 50).clamp(Duration::from_millis(50), Duration::from_secs(2)))
+        sleep((start.elapsed() / 50).clamp(Duration::from_millis(20), Duration::from_secs(2)))
             .await;
     }
     bail!("waited for {what}, but nothing changed for {} s; last seen: {last}", patience.as_secs())

@@ -6,7 +6,8 @@ use anyhow::Result;
 use sha2::{Digest, Sha256};
 
 use crate::{
-    hadoop::{TUNING, hosts::Instance},
+    hadoop::hosts::Instance,
+    plan::Tuning,
     host::Facts,
     image,
     remote::{Hosts, for_each, webhdfs::NameNode},
@@ -16,7 +17,7 @@ use crate::{
 /// The roles make this link where they limit a rack's uplink.
 const RACK_LIMITER: &str = "morpho-out";
 
-pub async fn identify(hosts: &Hosts) -> Result<Allocation> {
+pub async fn identify(hosts: &Hosts, tuning: Tuning) -> Result<Allocation> {
     let all = &hosts.testbed.hosts;
     let facts = for_each(all, async |host| Facts::of(hosts, host).await).await?;
     let namespace =
@@ -49,7 +50,7 @@ pub async fn identify(hosts: &Hosts) -> Result<Allocation> {
         id,
         version: version.into(),
         image,
-        tuning: TUNING.into(),
+        tuning: tuning.to_string(),
         racks,
         testbed,
         hosts: hardware,

@@ -70,7 +70,7 @@ pub async fn run(hosts: &Hosts, bundle: &Bundle, options: &Options) -> Result<En
             "5".into(),
         ]);
         let lock = hosts.ssh(hosts.testbed.master()).await?.hold(lock).await?;
-        Ok((lock, allocation::identify(hosts).await?))
+        Ok((lock, allocation::identify(hosts, bundle.experiment.tuning).await?))
     };
     let (_lock, allocation) = or_stop(started).await?;
     bundle.add_allocation(&allocation)?;

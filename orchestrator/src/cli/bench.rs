@@ -86,6 +86,9 @@ struct Overrides {
     /// The VM types
     #[arg(long, value_name = "TYPE", value_delimiter = ',')]
     vm_types: Vec<String>,
+    /// How Hadoop and its JVMs are set up
+    #[arg(long)]
+    tuning: Option<crate::plan::Tuning>,
 }
 
 /// A time of day is its next occurrence, in this machine's time zone.
@@ -125,6 +128,7 @@ impl Overrides {
         replace(&mut experiment.modes, self.modes);
         replace(&mut experiment.policies, self.policies);
         replace(&mut experiment.vm_types, self.vm_types);
+        experiment.tuning = self.tuning.unwrap_or(experiment.tuning);
         experiment.repeats = self.repeats.unwrap_or(experiment.repeats);
     }
 }

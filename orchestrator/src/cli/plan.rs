@@ -15,7 +15,7 @@ use crate::{
     interrupt::or_stop,
     job,
     names::{ClusterName, HdfsPath},
-    plan::{self, Mode, Policy, Request, observed::Observed},
+    plan::{self, Mode, Policy, Request, Tuning, observed::Observed},
     remote::Hosts,
 };
 
@@ -41,6 +41,9 @@ pub struct ClusterOptions {
     /// Seeds the policy's draws [default: 0]
     #[arg(long, global = true)]
     seed: Option<u64>,
+    /// How Hadoop and its JVMs are set up [default: fast]
+    #[arg(long, global = true)]
+    tuning: Option<Tuning>,
     /// Each worker's scratch disk [default: enough to sort the input]
     #[arg(long, global = true, value_name = "SIZE")]
     scratch: Option<Bytes>,
@@ -65,6 +68,7 @@ impl ClusterOptions {
             vm_type: self.vm_type.as_deref().unwrap_or(testbed.default_vm_type()).into(),
             policy: self.policy.unwrap_or(mode.default_policy()),
             seed: self.seed.unwrap_or(0),
+            tuning: self.tuning.unwrap_or_default(),
             // QEMU's direct I/O needs a whole number of sectors.
             scratch: self.scratch.map(|size| Bytes::mib(size.whole_mib())),
             ..Request::new(name, &global.owner()?, mode)

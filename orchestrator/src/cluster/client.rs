@@ -36,8 +36,7 @@ impl Cluster<'_> {
     ) -> Result<Vec<String>> {
         let folder = format!("/scratch/jobs/{}/{}", work.name(), step.name);
         let master = or_stop(self.login(self.plan.master())).await?;
-        let settings = guests::job_settings(&self.plan, work, step.largest_block)
-            .overridden_by(&step.settings);
+        let settings = guests::job_settings(&self.plan, work, step);
         let mut files = Archive::new();
         files.add_folder(
             "conf",

@@ -15,13 +15,17 @@ use crate::{
 const FIND_LOGS: &str = include_str!("logs.sh");
 
 impl Cluster<'_> {
+    pub(super) fn console_file(&self, guest: &Guest) -> Result<String> {
+        let folder = paths::cluster(self.hosts.named(&guest.host)?, &self.plan.name);
+        Ok(format!("{folder}/{}/console.log", guest.label))
+    }
+
     /// Read on the host, so it works for a guest that never came up.
     pub async fn console(&self, guest: &Guest) -> Result<String> {
         let host = self.hosts.named(&guest.host)?;
         let script =
-            Script::new("reading a console", r#"if [ -r "$1" ]; then tail -n 30 "$1"; fi"#).arg(
-                format!("{}/{}/console.log", paths::cluster(host, &self.plan.name), guest.label),
-            );
+            Script::new("reading a console", r#"if [ -r "$1" ]; then tail -n 30 "$1"; fi"#)
+                .arg(self.console_file(guest)?);
         self.hosts.ssh(host).await?.run(script).await
     }
 

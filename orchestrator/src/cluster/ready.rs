@@ -1,32 +1,35 @@
 //! Waits until every guest has joined the cluster.
 
-use std::{collections::HashSet, net::SocketAddrV4, time::Duration};
+use std::{collections::HashSet, time::Duration};
 
 use anyhow::{Result, bail};
-use reqwest::Method;
-use serde::Deserialize;
 
 use super::Cluster;
 use crate::{
-    hadoop::guests::RESOURCE_MANAGER_HTTP,
     plan::{Guest, Mode},
-    remote::http::Http,
+    remote::script::Script,
     wait::{self, Seen},
 };
 
+/// The master guest's init prints this, and a host name, when a NodeManager registers.
+const JOINED: &str = "morpho: joined ";
 const PATIENCE: Duration = Duration::from_secs(120);
 
 impl Cluster<'_> {
     pub(super) async fn wait_until_ready(&self) -> Result<()> {
         let (master, patience) = (self.plan.master(), PATIENCE.mul_f64(self.plan.slowdown()));
+        let follow = r#"tail -n +1 -F -s 0.05 "$1" 2>/dev/null & echo ready; cat >/dev/null; kill $!"#;
+        let follow = Script::new("following the master's console", follow)
+            .arg(self.console_file(master)?);
+        let note = |joined: &mut HashSet<String>, line: &str| {
+            joined.extend(line.strip_prefix(JOINED).map(|name| name.trim().into()));
+        };
         let via = self.hosts.ssh(self.hosts.testbed.master()).await?;
-        let address = SocketAddrV4::new(master.address, RESOURCE_MANAGER_HTTP);
-        let yarn =
-            Http::open(via, address, format!("the ResourceManager in {}", master.name)).await?;
+        let console = via.listen(follow, HashSet::new(), note).await?;
 
         let mut missing = vec![master];
         let joined = wait::until("the guests", patience, async || {
-            missing = match self.not_yet_joined(&yarn).await {
+            missing = match self.not_yet_joined(&console.state()?).await {
                 Ok(missing) => missing,
                 Err(error) => return Ok(Seen::Not(error.to_string())),
             };
@@ -50,21 +53,7 @@ impl Cluster<'_> {
         }
     }
 
-    async fn not_yet_joined(&self, yarn: &Http) -> Result<Vec<&Guest>> {
-        #[derive(Deserialize)]
-        struct Nodes {
-            #[serde(default)]
-            node: Vec<Node>,
-        }
-        #[derive(Deserialize)]
-        struct Node {
-            #[serde(rename = "nodeHostName")]
-            hostname: String,
-        }
-        let request = yarn.request(Method::GET, "/ws/v1/cluster/nodes?states=RUNNING");
-        let nodes: Option<Nodes> = yarn.json(request, "nodes").await?;
-        let running: HashSet<_> =
-            nodes.into_iter().flat_map(|it| it.node).map(|it| it.hostname).collect();
+    async fn not_yet_joined(&self, running: &HashSet<String>) -> Result<Vec<&Guest>> {
         let mut missing: Vec<_> =
             self.plan.vms.iter().filter(|it| !running.contains(&it.hostname())).collect();
         if missing.is_empty() && self.plan.mode == Mode::Emr {

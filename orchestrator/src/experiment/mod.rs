@@ -13,7 +13,7 @@ use toml::{Value, de::DeTable};
 
 use crate::{
     hadoop::{step::Generated, workload::Workload},
-    plan::{Mode, Policy},
+    plan::{Mode, Policy, Tuning},
 };
 
 pub const FORMAT: u32 = 1;
@@ -34,6 +34,8 @@ pub struct Experiment {
     pub workers: Sweep<u32>,
     pub guests_per_host: Option<Sweep<u32>>,
     pub reducers: Option<u32>,
+    #[serde(default)]
+    pub tuning: Tuning,
     pub repeats: u32,
     #[serde(default)]
     pub seed: u32,

@@ -130,6 +130,7 @@ impl Case {
             // Each repeat draws afresh, so that no arm lives off one lucky placement.
             seed: u64::from(experiment.seed) << 32 | u64::from(repeat),
             reducers: experiment.reducers,
+            tuning: experiment.tuning,
             ..Request::new(name, owner, self.arm.mode)
         }
     }

@@ -1,4 +1,5 @@
-//! Hadoop inside the guests. Modes differ only in `file_system` and `locality`.
+//! Hadoop inside the guests: what it needs to fit them, which is all of `stock` tuning. Modes differ
+//! only in `file_system` and `locality`.
 
 use std::net::SocketAddrV4;
 
@@ -7,17 +8,18 @@ use morpho_testbed::{Bytes, Testbed};
 use super::{
     Files,
     hosts::{self, Instance},
-    settings::{self, QUICK_COMPILER, STANDARD_PORTS, Settings, TOPOLOGY_FILE},
+    settings::{self, STANDARD_PORTS, Settings, TOPOLOGY_FILE},
+    step::Step,
+    tuning,
 };
 use crate::{
     names::HdfsPath,
-    plan::{GuestRole, Mode, Plan, sizing},
+    plan::{GuestRole, Mode, Plan, Tuning, sizing},
 };
 
 /// Where a guest's init puts the folder for its role.
 const CONF: &str = "/run/morpho/conf";
 pub const LOGS: &str = "/scratch/logs";
-pub const RESOURCE_MANAGER_HTTP: u16 = 8088;
 /// A finished application master lingers for five seconds, and must not hold up the next job.
 const APPLICATION_MASTERS: u32 = 2;
 const HEAP_SHARE_OF_CONTAINER: f64 = 0.75;
@@ -48,7 +50,9 @@ pub fn configuration(
     overrides: &Settings,
 ) -> Files {
     let (topology, locality) = locality(testbed, plan);
-    let parts = [yarn(plan, role), mapreduce(plan), locality];
+    let is_fast = plan.tuning == Tuning::Fast;
+    let mut parts = vec![yarn(plan, role), mapreduce(plan), locality];
+    parts.extend(is_fast.then(|| tuning::cluster(plan, role)));
     let all =
         parts.iter().chain([overrides]).fold(file_system(testbed, plan), Settings::overridden_by);
 
@@ -59,9 +63,10 @@ pub fn configuration(
             "nodemanager" | "datanode" => Bytes::mib(128),
             _ => guest.memory / 6,
         };
-        files.push(settings::jvm_file(command, guest.vcpus, heap, LOGS));
+        files.push(settings::jvm_file(command, plan.tuning, guest.vcpus, heap, LOGS));
     }
     files.extend(settings::common_files(testbed));
+    files.extend(is_fast.then(|| (tuning::LEAN_FILE.into(), String::new())));
     files.extend(topology.map(|table| (TOPOLOGY_FILE.into(), table)));
     files
 }
@@ -72,7 +77,7 @@ fn file_system(testbed: &Testbed, plan: &Plan) -> Settings {
             .set("dfs.replication", sizing::emr_replication(plan.workers().len()))
             // By default a DataNode leaves its last GiB unused, which scratch disks do not allow for.
             .set("dfs.datanode.round-robin-volume-choosing-policy.additional-available-space", 0),
-        _ => settings::patient_clients()
+        _ => Settings::default()
             .set("fs.defaultFS", format!("hdfs://{}", namenode(testbed, plan)))
             .set("dfs.replication", hosts::output_replication(testbed)),
     }
@@ -134,20 +139,15 @@ fn yarn(plan: &Plan, role: GuestRole) -> Settings {
             "yarn.scheduler.capacity.resource-calculator",
             "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator",
         )
-        .set("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", 200)
-        .set("yarn.resourcemanager.connect.retry-interval.ms", 200)
-        .set("yarn.client.nodemanager-connect.retry-interval-ms", 200)
-        .set("yarn.client.application-client-protocol.poll-interval-ms", 50)
+        // A worker that is up before its master would otherwise wait for 30 s.
+        .set("yarn.resourcemanager.connect.retry-interval.ms", 1000)
 }
 
-/// YARN puts a container's folder first on its class path, but the class-data archive is used
-/// only if Hadoop's jar is. The shell that starts the container moves the folder to the end.
-const ARCHIVE_CLASS_PATH: &str = "-cp ${CLASSPATH#$PWD:}:$PWD";
-
-fn container_jvm(vcpus: u32) -> String {
+/// Hadoop's default flags for a container's JVM, and its cores.
+pub(super) fn container_jvm(vcpus: u32) -> String {
     format!(
-        "{} -Djava.net.preferIPv4Stack=true -Dhadoop.metrics.log.level=WARN {ARCHIVE_CLASS_PATH}",
-        settings::jvm(vcpus)
+        "-Djava.net.preferIPv4Stack=true -Dhadoop.metrics.log.level=WARN {}",
+        settings::processors(vcpus)
     )
 }
 
@@ -155,22 +155,19 @@ fn mapreduce(plan: &Plan) -> Settings {
     let container_mib = container(plan).whole_mib();
     let heap_mib = (container_mib as f64 * HEAP_SHARE_OF_CONTAINER) as u64;
     let master = plan.master();
-    let master_jvm = format!("{} {QUICK_COMPILER}", container_jvm(master.vcpus));
     let mut settings = Settings::default()
         .set("mapreduce.framework.name", "yarn")
         .set("mapreduce.application.classpath", format!("/opt/hadoop/hadoop.jar,{CONF}"))
         .set("mapreduce.job.heap.memory-mb.ratio", HEAP_SHARE_OF_CONTAINER)
-        .set("mapreduce.task.io.sort.mb", (heap_mib * 2 / 5).min(1024))
+        // Hadoop's default, where the heap can hold that.
+        .set("mapreduce.task.io.sort.mb", (heap_mib / 2).min(100))
         .set("yarn.app.mapreduce.am.resource.am-slot", 1)
         .set("yarn.app.mapreduce.am.resource.mb", container_mib)
-        .set("yarn.app.mapreduce.am.admin-command-opts", master_jvm)
+        .set("yarn.app.mapreduce.am.admin-command-opts", container_jvm(master.vcpus))
         .set(
             "yarn.app.mapreduce.am.command-opts",
             format!("-Xmx{}m", (master.memory / 4).whole_mib()),
         )
-        .set("yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms", 100)
-        .set("mapreduce.client.completion.pollinterval", 100)
-        .set("mapreduce.client.progressmonitor.pollinterval", 100)
         .set("mapreduce.input.fileinputformat.input.dir.recursive", true)
         .set("mapreduce.job.reduces", plan.total_reduce_slots())
         // Reducers have slots of their own, so they may start early. One that waited for a slot
@@ -189,17 +186,14 @@ fn mapreduce(plan: &Plan) -> Settings {
             // A second attempt would read the input twice, and from afar.
             .set(&format!("mapreduce.{task}.speculative"), false);
     }
-    settings.overridden_by(&task_jvms(plan, None))
+    settings.overridden_by(&task_jvms(&container_jvm(plan.workers()[0].vcpus)))
 }
 
-fn task_jvms(plan: &Plan, largest_block: Option<Bytes>) -> Settings {
-    let short_tasks = largest_block.is_some_and(|block| block <= Bytes::mib(32));
-    let compiler = if short_tasks { QUICK_COMPILER } else { "" };
-    let options = format!("{} {compiler}", container_jvm(plan.workers()[0].vcpus));
+pub(super) fn task_jvms(options: &str) -> Settings {
     // These keys leave `mapreduce.map.java.opts` and its twin to the user.
     ["map", "reduce"]
         .into_iter()
-        .map(|task| (format!("mapreduce.admin.{task}.child.java.opts"), &options))
+        .map(|task| (format!("mapreduce.admin.{task}.child.java.opts"), options))
         .collect()
 }
 
@@ -213,11 +207,13 @@ pub fn history_folder(plan: &Plan, work: &HdfsPath) -> String {
     }
 }
 
-/// What every job that we start needs. Its temporary files go below `work`.
-pub fn job_settings(plan: &Plan, work: &HdfsPath, largest_block: Option<Bytes>) -> Settings {
-    task_jvms(plan, largest_block)
+/// What a step runs with. Its temporary files go below `work`.
+pub fn job_settings(plan: &Plan, work: &HdfsPath, step: &Step) -> Settings {
+    let tuned = (plan.tuning == Tuning::Fast).then(|| tuning::job(plan, step));
+    (tuned.unwrap_or_default())
         .set("yarn.app.mapreduce.am.staging-dir", work.join("staging"))
         .set("mapreduce.jobhistory.intermediate-done-dir", history_folder(plan, work))
         // The default of 10 asks for more replicas than most testbeds have DataNodes.
         .set("mapreduce.client.submit.file.replication", "${dfs.replication}")
+        .overridden_by(&step.settings)
 }

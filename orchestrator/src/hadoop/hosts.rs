@@ -1,6 +1,6 @@
 //! The two lasting HDFS instances, which run on the physical hosts.
 
-use std::{fmt, net::SocketAddrV4};
+use std::net::SocketAddrV4;
 
 use morpho_testbed::{Bytes, HdfsInstance, Host, Role, Testbed};
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use super::{
     Files, needs,
     settings::{self, Ports, STANDARD_PORTS, TOPOLOGY_FILE, TRACE_FILE},
 };
-use crate::plan::{Mode, paths};
+use crate::plan::{Mode, Tuning, paths};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -113,12 +113,6 @@ impl Instance {
     }
 }
 
-impl fmt::Display for Instance {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
 /// HDFS's usual 3, or as many as the smaller instance can hold, so that all modes do equal work.
 pub fn output_replication(testbed: &Testbed) -> u16 {
     let datanodes = Instance::all(testbed).into_iter().map(|it| it.datanodes(testbed).count());
@@ -161,7 +155,7 @@ pub fn memory_limit(testbed: &Testbed, host: &Host) -> Bytes {
 pub fn configuration(testbed: &Testbed, instance: Instance, host: &Host) -> Files {
     let (address, ports, folder) =
         (host.address, instance.ports(testbed), instance.folder_within());
-    let base = settings::hdfs(instance.namenode(testbed).address, ports, &folder);
+    let base = settings::hdfs(instance.namenode(testbed).address, ports, &folder).overridden_by(&settings::patient_clients());
     let mut files = (needs::all(&format!("{folder}/conf")).iter())
         .fold(base, |all, need| all.overridden_by(&need.settings))
         .overridden_by(&needs::confining_policy())
@@ -174,7 +168,7 @@ pub fn configuration(testbed: &Testbed, instance: Instance, host: &Host) -> File
         .to_files();
     let (cores, logs) = (host.reserve.cores.clamp(1, 4), format!("{folder}/logs"));
     for command in ["namenode", "datanode", "client"] {
-        files.push(settings::jvm_file(command, cores, heap(command), &logs));
+        files.push(settings::jvm_file(command, Tuning::Fast, cores, heap(command), &logs));
     }
     files.extend(settings::common_files(testbed));
     if host.has(instance.namenode_role()) {

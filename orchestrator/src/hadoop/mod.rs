@@ -9,10 +9,8 @@ pub mod hosts;
 pub mod needs;
 pub mod settings;
 pub mod step;
+mod tuning;
 pub mod workload;
 
 /// Files for a configuration folder: relative paths and their text.
 pub type Files = Vec<(String, String)>;
-
-/// What reports call the settings of this module.
-pub const TUNING: &str = "fast";

@@ -5,7 +5,7 @@ use std::{fmt::Display, net::Ipv4Addr};
 use morpho_testbed::{Bytes, Testbed};
 
 use super::Files;
-use crate::xml::element;
+use crate::{plan::Tuning, xml::element};
 
 /// Properties in the order in which they were set, because Hadoop lets the last alias win.
 #[derive(Clone, Debug, Default)]
@@ -96,7 +96,7 @@ pub const STANDARD_PORTS: Ports = Ports {
     datanode_ipc: 9867,
 };
 
-/// For every HDFS, lasting or temporary, so that neither is tuned better than the other.
+/// What every HDFS needs, lasting or temporary.
 pub fn hdfs(namenode: Ipv4Addr, ports: Ports, folder: &str) -> Settings {
     Settings::default()
         .set("fs.defaultFS", format!("hdfs://{namenode}:{}", ports.namenode_rpc))
@@ -105,8 +105,6 @@ pub fn hdfs(namenode: Ipv4Addr, ports: Ports, folder: &str) -> Settings {
         .set("dfs.datanode.data.dir", format!("file://{folder}/data"))
         .set("dfs.namenode.datanode.registration.ip-hostname-check", false)
         .overridden_by(&local_writes())
-        .overridden_by(&prompt_replication())
-        .overridden_by(&patient_clients())
 }
 
 /// A busy DataNode must still get its own guests' writes.
@@ -142,24 +140,32 @@ pub fn table_mapping(folder: &str) -> Settings {
         .set(TABLE_KEY, format!("{folder}/{TOPOLOGY_FILE}"))
 }
 
-/// Flags for every JVM. A container sees all of its host's cores unless it is told otherwise.
-/// The class-data archive is shared between JVMs only if it is mapped where it was made.
-pub fn jvm(cores: u32) -> String {
-    format!(
-        "-XX:SharedArchiveFile=/opt/hadoop/classes.jsa -XX:+UnlockDiagnosticVMOptions \
-         -XX:ArchiveRelocationMode=0 -XX:+UseSerialGC -XX:-UsePerfData \
-         -XX:ActiveProcessorCount={cores} -Xms32m"
-    )
+/// A container sees all of its host's cores unless it is told otherwise.
+pub fn processors(cores: u32) -> String {
+    format!("-XX:ActiveProcessorCount={cores}")
 }
+
+/// The class-data archive is shared between JVMs only if it is mapped where it was made.
+pub const QUICK_START: &str = "-XX:SharedArchiveFile=/opt/hadoop/classes.jsa \
+     -XX:+UnlockDiagnosticVMOptions -XX:ArchiveRelocationMode=0 -XX:+UseSerialGC -XX:-UsePerfData -Xms32m";
 
 /// For JVMs that start often or compute little, the optimising compiler costs more than it saves.
 pub const QUICK_COMPILER: &str = "-XX:TieredStopAtLevel=1";
 
 /// The options file that the image's `hadoop` script reads for a daemon, or for `client`.
-pub fn jvm_file(command: &str, cores: u32, heap: Bytes, logs: &str) -> (String, String) {
+pub fn jvm_file(
+    command: &str,
+    tuning: Tuning,
+    cores: u32,
+    heap: Bytes,
+    logs: &str,
+) -> (String, String) {
+    let flags = match tuning {
+        Tuning::Fast => format!("{} {QUICK_START} {QUICK_COMPILER}", processors(cores)),
+        Tuning::Stock => processors(cores),
+    };
     let options = format!(
-        "{} {QUICK_COMPILER} -Xmx{}m -Dyarn.log.dir={logs} -Dmorpho.trace={}\n",
-        jvm(cores),
+        "{flags} -Xmx{}m -Dyarn.log.dir={logs} -Dmorpho.trace={}\n",
         heap.whole_mib(),
         // Only a DataNode may own the trace, or a tool run beside it would rotate the file away.
         if command == "datanode" { format!("{logs}/{TRACE_FILE}") } else { "/dev/null".into() },

@@ -16,10 +16,22 @@ pub struct Step {
     pub class: Option<String>,
     pub arguments: Vec<String>,
     pub settings: Settings,
-    /// The most that one task reads at a time, if that is known. It decides the JVM's flags.
-    pub largest_block: Option<Bytes>,
+    /// What its maps read, if that is known. It decides the JVM's flags.
+    pub reads: Option<Reads>,
     /// More files for the client's configuration folder.
     pub files: Files,
+}
+
+#[derive(Clone, Copy)]
+pub struct Reads {
+    pub size: Bytes,
+    pub largest_block: Bytes,
+}
+
+impl Reads {
+    pub fn of(input: &BlockMap) -> Self {
+        Self { size: input.size(), largest_block: input.largest_block() }
+    }
 }
 
 pub enum Jar {
@@ -86,7 +98,7 @@ pub fn copy(
             .set("distcp.dynamic.max.chunks.ideal", 1)
             .set("distcp.dynamic.max.chunks.tolerable", pieces)
             .set("distcp.copy.buffer.size", Bytes::mib(1).0),
-        largest_block: Some(blocks.largest_block()),
+        reads: Some(Reads::of(blocks)),
         files: Files::new(),
     }
 }
@@ -146,7 +158,7 @@ pub fn generate(
             .set("mapreduce.job.maps", maps)
             .set("dfs.blocksize", block.0)
             .set("dfs.replication", 1),
-        largest_block: None,
+        reads: None,
         files: Files::new(),
     }
 }

@@ -7,7 +7,7 @@ use morpho_testbed::Testbed;
 use super::{
     Files,
     settings::Settings,
-    step::{Jar, Location, Step},
+    step::{Jar, Location, Reads, Step},
 };
 use crate::{
     blocks::BlockMap,
@@ -111,7 +111,7 @@ impl Job {
             class,
             arguments,
             settings: settings.overridden_by(&self.settings),
-            largest_block: Some(blocks.largest_block()),
+            reads: Some(Reads::of(blocks)),
             files,
         }
     }

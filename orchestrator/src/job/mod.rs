@@ -314,6 +314,7 @@ fn new_trial(plan: &Plan, job: &Job, up: Option<f64>) -> Trial {
         mode: plan.mode,
         workload: job.workload.name().into(),
         policy: plan.policy,
+        tuning: plan.tuning,
         workers: plan.workers().len(),
         vm_type: plan.vm_type.clone(),
         hypervisor: plan.hypervisor,

@@ -73,6 +73,16 @@ pub enum Policy {
     RoundRobin,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Tuning {
+    /// Quick starts, short timers, and JVMs that are kept from task to task
+    #[default]
+    Fast,
+    /// The JVM's and Hadoop's defaults, but for what fitting the guests and locality need
+    Stock,
+}
+
 impl Mode {
     /// Whether its input and output are in the external HDFS, if there is one.
     pub fn is_external(self) -> bool {
@@ -96,6 +106,8 @@ pub struct Request {
     pub mode: Mode,
     pub policy: Policy,
     pub seed: u64,
+    #[serde(default)]
+    pub tuning: Tuning,
     /// Few reducers gather much data on one disk, so this bears on the scratch size.
     pub reducers: Option<u32>,
     pub scratch: Option<Bytes>,
@@ -117,6 +129,7 @@ impl Request {
             mode,
             policy: mode.default_policy(),
             seed: 0,
+            tuning: Tuning::Fast,
             reducers: None,
             scratch: None,
             only_hosts: None,
@@ -133,6 +146,8 @@ pub struct Plan {
     pub mode: Mode,
     pub policy: Policy,
     pub seed: u64,
+    #[serde(default)]
+    pub tuning: Tuning,
     pub hypervisor: Hypervisor,
     pub emulated: bool,
     pub vm_type: String,
@@ -239,7 +254,11 @@ macro_rules! display_as_serialized {
 display_as_serialized!(
     Mode,
     Policy,
+    Tuning,
     GuestRole,
+    crate::hadoop::hosts::Instance,
     crate::hadoop::step::Generated,
-    crate::trial::Phase
+    crate::stats::Verdict,
+    crate::trial::Phase,
+    crate::trial::record::FlawKind
 );

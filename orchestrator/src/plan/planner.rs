@@ -118,6 +118,7 @@ pub fn plan(
         mode: request.mode,
         policy: request.policy,
         seed: request.seed,
+        tuning: request.tuning,
         hypervisor: testbed.hypervisor,
         emulated: testbed.emulated,
         vm_type: request.vm_type.clone(),

@@ -10,7 +10,7 @@ use crate::{
     counters::Span,
     distance::ByDistance,
     names::HdfsPath,
-    plan::{Mode, Policy},
+    plan::{Mode, Policy, Tuning},
 };
 
 pub const FORMAT: u32 = 1;
@@ -21,6 +21,8 @@ pub struct Trial {
     pub mode: Mode,
     pub workload: String,
     pub policy: Policy,
+    #[serde(default)]
+    pub tuning: Tuning,
     pub workers: usize,
     pub vm_type: String,
     pub hypervisor: Hypervisor,

@@ -1,6 +1,6 @@
 //! What a campaign keeps of each trial, and of the hosts that it ran on.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use morpho_testbed::{Bytes, Testbed};
 use serde::{Deserialize, Serialize};
@@ -63,12 +63,6 @@ pub enum FlawKind {
 impl FlawKind {
     pub fn with(self, detail: impl ToString) -> Flaw {
         Flaw { kind: self, detail: detail.to_string() }
-    }
-}
-
-impl fmt::Display for FlawKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt, BufReader},
     process::{Child, ChildStdin},
@@ -68,6 +68,15 @@ impl<T> Listening<T> {
     pub async fn tell(&mut self, line: &str) -> Result<()> {
         self.stdin.write_all(format!("{line}\n").as_bytes()).await?;
         self.until_ready().await
+    }
+
+    /// What its lines have made of the state so far.
+    pub fn state(&self) -> Result<T>
+    where
+        T: Clone,
+    {
+        ensure!(!self.readers[0].is_finished(), "the ssh connection was lost");
+        self.state.lock().map(|state| state.clone()).map_err(|_| anyhow!("reading its output failed"))
     }
 
     async fn until_ready(&mut self) -> Result<()> {

@@ -1,0 +1,96 @@
+//! All that `fast` tuning sets beyond `stock`, which has only what `guests` sets.
+
+use morpho_testbed::Bytes;
+
+use super::{
+    guests,
+    settings::{self, QUICK_COMPILER, Settings},
+    step::{Jar, Step},
+};
+use crate::plan::{GuestRole, Mode, Plan};
+
+/// The image's `hadoop` script starts YARN's daemons without web servers if it finds this file.
+pub const LEAN_FILE: &str = "lean";
+/// Its `bin/java` is the image's `java` script.
+const LAUNCHER_HOME: &str = "JAVA_HOME=/opt/hadoop/launcher";
+/// Hadoop 1's setting, which YARN ignores.
+const TASKS_PER_JVM: &str = "mapreduce.job.jvm.numtasks";
+/// A JVM that reads less than this ends before the optimising compiler has paid for itself.
+const WORTH_OPTIMISING: Bytes = Bytes::mib(96);
+
+pub fn cluster(plan: &Plan, role: GuestRole) -> Settings {
+    let master_jvm = format!("{} {QUICK_COMPILER}", container_jvm(plan.master().vcpus));
+    let mut all = (timers(plan).overridden_by(&unused_services(role)))
+        .overridden_by(&settings::patient_clients())
+        .overridden_by(&task_jvms(plan, ""))
+        .set("yarn.app.mapreduce.am.admin-command-opts", master_jvm)
+        .set("yarn.app.mapreduce.am.admin.user.env", LAUNCHER_HOME)
+        .set("mapreduce.admin.user.env", LAUNCHER_HOME);
+    if plan.mode == Mode::Emr {
+        all = all.overridden_by(&settings::prompt_replication());
+    }
+    all
+}
+
+/// Each hand-over of a task waits for a heartbeat or a poll. Those cost CPU, so they slow down with
+/// the guests, and the ResourceManager hears about 500 a second however many workers there are.
+/// None is slower than Hadoop's default, and the limits on silence stay as they are.
+fn timers(plan: &Plan) -> Settings {
+    let milliseconds = |base: f64| (base * plan.slowdown()).min(1000.0) as u32;
+    let workers = plan.workers().len() as f64;
+    let heartbeat = milliseconds((2.0 * workers).max(100.0));
+    let allocation = milliseconds((workers / 2.0).max(50.0));
+    let poll = milliseconds(50.0);
+    Settings::default()
+        .set("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", heartbeat)
+        .set("yarn.resourcemanager.connect.retry-interval.ms", heartbeat)
+        .set("yarn.client.nodemanager-connect.retry-interval-ms", heartbeat)
+        .set("yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms", allocation)
+        .set("yarn.client.application-client-protocol.poll-interval-ms", poll.min(200))
+        .set("mapreduce.client.completion.pollinterval", poll)
+        .set("mapreduce.client.progressmonitor.pollinterval", poll)
+}
+
+/// With memory checks off, these only feed web pages and metrics.
+fn unused_services(role: GuestRole) -> Settings {
+    let all = Settings::default()
+        .set("yarn.nodemanager.container-monitor.enabled", false)
+        .set("yarn.nodemanager.container-metrics.enable", false)
+        .set("yarn.nodemanager.resource-monitor.interval-ms", 0)
+        .set("yarn.nodemanager.log-container-debug-info.enabled", false);
+    match role {
+        // No map runs there.
+        GuestRole::Master => all.set("yarn.nodemanager.aux-services", ""),
+        GuestRole::Worker => all,
+    }
+}
+
+/// YARN puts a container's folder first on its class path, but the class-data archive is used
+/// only if Hadoop's jar is. The shell that starts the container moves the folder to the end.
+const ARCHIVE_CLASS_PATH: &str = "-cp ${CLASSPATH#$PWD:}:$PWD";
+
+fn container_jvm(vcpus: u32) -> String {
+    format!("{} {} {ARCHIVE_CLASS_PATH}", guests::container_jvm(vcpus), settings::QUICK_START)
+}
+
+fn task_jvms(plan: &Plan, more: &str) -> Settings {
+    guests::task_jvms(&format!("{} {more}", container_jvm(plan.workers()[0].vcpus)))
+}
+
+pub fn job(plan: &Plan, step: &Step) -> Settings {
+    // A user's classes may keep state in static fields, and expect each task to start afresh.
+    let reuses_jvms = match step.settings.get(TASKS_PER_JVM) {
+        Some(tasks) => tasks.trim() != "1",
+        None => !matches!(step.jar, Jar::Local(_)),
+    };
+    let per_jvm = step.reads.map(|reads| match reuses_jvms {
+        true => reads.largest_block.max(reads.size / plan.total_map_slots()),
+        false => reads.largest_block,
+    });
+    let options = [
+        per_jvm.is_some_and(|bytes| bytes < WORTH_OPTIMISING).then_some(QUICK_COMPILER),
+        // A warm JVM gives each task its container's environment.
+        reuses_jvms.then_some("-Dmorpho.reuse --add-opens=java.base/java.util=ALL-UNNAMED"),
+    ];
+    task_jvms(plan, &options.into_iter().flatten().collect::<Vec<_>>().join(" "))
+}
