@@ -33,9 +33,9 @@ test-hosts: release check
 check: test-packages
 	cargo test --locked --workspace --lib --bins --test offline --test files
 
-# The speed figures of docs/measurements.md. `make bench ONLY=planning` runs only that one.
+# The speed figures of docs/performance.md. `make bench ONLY=planning` runs only that one.
 bench: release
-	@scripts/install-packages.sh chromium time
+	@scripts/install-packages.sh chromium time virtinst xorriso
 	cargo bench --locked --package morpho-tests --bench '$(or $(ONLY),*)' $(AS_ROOT)
 
 lint: test-packages

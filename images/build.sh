@@ -18,7 +18,7 @@ install_debian() {
     # The kernel is only unpacked: installing it would build Debian's slow general initrd.
     # shellcheck disable=SC2016 # mmdebstrap expands the hook's variables.
     KERNEL_DIR=$work/kernel mmdebstrap --variant=essential --architectures=amd64 \
-        --include=openjdk-17-jre-headless,openssh-server,busybox-static,mount,procps \
+        --include=openjdk-17-jre-headless,openssh-server,busybox-static,lz4,mount,procps \
         --dpkgopt='path-exclude=/usr/share/man/*/*' \
         --dpkgopt='path-exclude=/usr/share/locale/*' \
         --dpkgopt='path-exclude=/usr/share/doc/*' \
@@ -121,14 +121,24 @@ train_class_archive() {
 pack_initrd() {
     local initrd=$work/initrd version
     version=$(ls "$work/kernel/lib/modules")
-    mkdir -p "$initrd/bin" "$initrd/lib/modules/$version"
+    mkdir -p "$initrd"/{bin,dev,proc,root} "$initrd/lib/modules/$version"
     cp "$root/bin/busybox" "$initrd/bin"
     install -m 755 "$recipe/guest/initrd-init" "$initrd/init"
     find "$work/kernel" '(' -name 'virtio*.ko' -o -name '*failover.ko' -o -name rng-core.ko ')' \
         -exec cp -t "$initrd/lib/modules/$version" {} +
     chroot "$initrd" /bin/busybox depmod "$version"
     (cd "$initrd" && find . | bin/busybox cpio -o -H newc) >"$out/initrd"
-    cp "$work/kernel/boot/vmlinuz-$version" "$out/kernel"
+    unpack_kernel "$work/kernel/boot/vmlinuz-$version" >"$out/kernel"
+}
+
+# QEMU boots the ELF file directly, which saves the guest from unpacking it. The fields are those
+# of the kernel's x86 boot protocol, and the payload ends with four bytes of its size.
+unpack_kernel() {
+    local sectors offset length
+    read -r sectors < <(od -An -tu1 -j $((0x1f1)) -N 1 "$1")
+    read -r offset length < <(od -An -tu4 -j $((0x248)) -N 8 "$1")
+    dd if="$1" iflag=skip_bytes,count_bytes bs=1M status=none \
+        skip=$(((sectors + 1) * 512 + offset)) count=$((length - 4)) | chroot "$root" lz4 -d
 }
 
 pack_root() {

@@ -32,6 +32,7 @@ log4j.appender.console.layout=org.apache.log4j.PatternLayout
 log4j.appender.console.layout.ConversionPattern=%d{ISO8601} %p %c{2}: %m%n
 END
 site core-site fs.defaultFS=hdfs://localhost:8020 hadoop.tmp.dir=/scratch/state \
+    fs.file.impl=morpho.LocalFiles fs.AbstractFileSystem.file.impl="morpho.LocalFiles\$ForContext" \
     net.topology.node.switch.mapping.impl=org.apache.hadoop.net.TableMapping \
     ipc.client.connect.retry.interval=200 ipc.client.connect.max.retries=600
 site hdfs-site dfs.replication=1 dfs.blocksize=1m
@@ -60,7 +61,7 @@ hadoop namenode -format -nonInteractive >logs/format.log 2>&1
 cp -r state/dfs/name /opt/hadoop/empty-namespace
 chmod -R a+rX /opt/hadoop/empty-namespace
 
-for daemon in namenode datanode resourcemanager nodemanager; do
+for daemon in namenode datanode resourcemanager; do
     hadoop "$daemon" >"logs/$daemon.log" 2>&1 &
 done
 mkdir source

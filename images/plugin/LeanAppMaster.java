@@ -24,6 +24,10 @@ public final class LeanAppMaster extends MRAppMaster {
   public static void main(String[] arguments) {
     Thread.setDefaultUncaughtExceptionHandler(new YarnUncaughtExceptionHandler());
     try {
+      // Without this it takes itself to be in a test, and does not exit after its job.
+      var mainStarted = MRAppMaster.class.getDeclaredField("mainStarted");
+      mainStarted.setAccessible(true);
+      mainStarted.set(null, true);
       var master = new LeanAppMaster(ContainerId.fromString(System.getenv("CONTAINER_ID")));
       ShutdownHookManager.get()
           .addShutdownHook(new MRAppMasterShutdownHook(master), SHUTDOWN_HOOK_PRIORITY);
@@ -36,13 +40,6 @@ public final class LeanAppMaster extends MRAppMaster {
       failure.printStackTrace();
       System.exit(1);
     }
-  }
-
-  /** Hadoop's class exits only if its own `main` started it. */
-  @Override
-  public void shutDownJob() {
-    super.shutDownJob();
-    System.exit(0);
   }
 
   @Override

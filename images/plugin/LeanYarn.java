@@ -1,7 +1,7 @@
 package morpho;
 
+import org.apache.hadoop.metrics2.lib.DefaultMetricsSystem;
 import org.apache.hadoop.service.Service;
-import org.apache.hadoop.util.ExitUtil;
 import org.apache.hadoop.yarn.YarnUncaughtExceptionHandler;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
 import org.apache.hadoop.yarn.server.nodemanager.Context;
@@ -16,20 +16,28 @@ import org.apache.hadoop.yarn.server.security.ApplicationACLsManager;
 public final class LeanYarn {
   private LeanYarn() {}
 
-  /** Takes `resourcemanager` or `nodemanager`. */
+  /** Takes `nodemanager`, or `resourcemanager`, which saves its guest a JVM by running both. */
   public static void main(String[] arguments) {
     Thread.setDefaultUncaughtExceptionHandler(new YarnUncaughtExceptionHandler());
     try {
-      Service daemon = arguments[0].equals("nodemanager") ? nodeManager() : resourceManager();
-      daemon.init(new YarnConfiguration());
-      daemon.start();
-      // The guest's init reports a daemon that has stopped only if its process ends.
-      daemon.waitForServiceToStop(0);
-      ExitUtil.terminate(1, "the daemon stopped");
+      var settings = new YarnConfiguration();
+      if (arguments[0].equals("resourcemanager")) {
+        // Both register metrics under the same names.
+        DefaultMetricsSystem.setMiniClusterMode(true);
+        start(resourceManager(), new YarnConfiguration(settings));
+      }
+      start(nodeManager(), settings);
     } catch (RuntimeException failure) {
       failure.printStackTrace();
-      ExitUtil.terminate(1, failure);
+      Runtime.getRuntime().halt(1);
     }
+  }
+
+  private static void start(Service daemon, YarnConfiguration settings) {
+    daemon.init(settings);
+    daemon.start();
+    // The guest's init reports a daemon that has stopped only if its process ends.
+    daemon.registerServiceListener(stopped -> Runtime.getRuntime().halt(1));
   }
 
   private static Service resourceManager() {

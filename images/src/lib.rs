@@ -22,6 +22,7 @@ pub const FILES: &[(&str, &str)] = embed!(
     "plugin/Container.java",
     "plugin/LeanAppMaster.java",
     "plugin/LeanYarn.java",
+    "plugin/LocalFiles.java",
     "plugin/PlannedFileSystem.java",
     "plugin/WarmJvm.java"
 );

@@ -1,6 +1,5 @@
 //! How two sets of times compare. Times vary by factors, so all of it works on their logarithms.
 
-
 use serde::Serialize;
 use statrs::{
     distribution::{ContinuousCDF, StudentsT},

@@ -13,6 +13,7 @@ use std::{
 use anyhow::{Result, ensure};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use timing::{medians, seconds};
 
 const HOSTS: u32 = 4000;
 const RACK: u32 = 40;
@@ -126,8 +127,12 @@ fn main() -> Result<()> {
     for shape in &SHAPES {
         write_report(&folder.path().join("large"), shape, 1_000_000)?;
         write_report(&folder.path().join("small"), shape, 100_000)?;
-        let [large, count, small] =
-            timing::medians([&|| plan("large"), &|| run("wc -w large >words"), &|| plan("small")])?;
+        let [large, count, small] = medians(
+            5,
+            [&|| seconds(|| plan("large")), &|| seconds(|| run("wc -w large >words")), &|| {
+                seconds(|| plan("small"))
+            }],
+        )?;
         let read = |name| fs::read_to_string(folder.path().join(name));
         let megabytes = read("large.kib")?.trim().parse::<f64>()? * 1024.0 / 1e6;
         let result: serde_json::Value = serde_json::from_str(&read("large.json")?)?;

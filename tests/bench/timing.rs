@@ -4,20 +4,26 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-const ROUNDS: usize = 5;
+pub fn seconds<T>(work: impl FnOnce() -> Result<T>) -> Result<f64> {
+    let start = Instant::now();
+    work()?;
+    Ok(start.elapsed().as_secs_f64())
+}
 
-/// Each contender's median seconds. They take turns, because a machine's speed drifts.
-pub fn medians<const N: usize>(contenders: [&dyn Fn() -> Result<()>; N]) -> Result<[f64; N]> {
-    let mut times = [[0.0; ROUNDS]; N];
-    for round in 0..ROUNDS {
+/// Each contender's median, of the seconds that it returns. They take turns, because a machine's
+/// speed drifts.
+pub fn medians<const N: usize>(
+    rounds: usize,
+    contenders: [&dyn Fn() -> Result<f64>; N],
+) -> Result<[f64; N]> {
+    let mut times = [const { Vec::new() }; N];
+    for _ in 0..rounds {
         for (contender, times) in contenders.iter().zip(&mut times) {
-            let start = Instant::now();
-            contender()?;
-            times[round] = start.elapsed().as_secs_f64();
+            times.push(contender()?);
         }
     }
     Ok(times.map(|mut times| {
         times.sort_by(f64::total_cmp);
-        times[ROUNDS / 2]
+        times[rounds / 2]
     }))
 }

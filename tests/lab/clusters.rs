@@ -63,9 +63,9 @@ pub fn a_cluster_is_capped_reachable_and_removed_without_its_data(lab: &Lab) -> 
         assert_has(&limits, &format!(": {}\n", vcpus * number(&worker["vcpu_quota"]) * 100_000.0));
         assert_has(string(&plan["notes"][0]), "quota");
     }
-    let node = lab
-        .in_guest("master", "busybox wget -qO- http://morpho-master:8088/ws/v1/cluster/metrics")?;
-    assert_has(&node, r#""name":"map-slot","resourceType":"COUNTABLE","units":"","value":4"#);
+    let nodes =
+        lab.in_guest("master", "grep 'registered with' /scratch/logs/resourcemanager.log")?;
+    assert_eq!(nodes.matches(" map-slot: 2, reduce-slot: 2").count(), 2, "{nodes}");
     assert_has(&lab.text(words!("logs w01"))?, "Registered with ResourceManager");
     lab.exits(7, words!("ssh -- exit 7"))?;
 

@@ -129,8 +129,13 @@ impl Lab {
     }
 
     fn command(&self, arguments: &[String]) -> Result<Command> {
-        let mut command = isolated(binary()?);
-        command.args(arguments).current_dir(self.folder.path());
+        self.command_under(&[], arguments)
+    }
+
+    /// `wrapper` is a program that runs the binary, with its options.
+    pub fn command_under(&self, wrapper: &[&str], arguments: &[String]) -> Result<Command> {
+        let mut command = isolated("env");
+        command.args(wrapper).arg(binary()?).args(arguments).current_dir(self.folder.path());
         command.env("MORPHO_TESTBED", "lab/testbed.toml").env("MORPHO_OWNER", "ada");
         command.env("XDG_STATE_HOME", self.path("state"));
         command.envs(self.cache.iter().map(|it| ("MORPHO_CACHE", it)));

@@ -7,9 +7,9 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     hadoop::hosts::Instance,
-    plan::Tuning,
     host::Facts,
     image,
+    plan::Tuning,
     remote::{Hosts, for_each, webhdfs::NameNode},
     trial::record::{Allocation, Hardware, Racks},
 };

@@ -18,9 +18,10 @@ const PATIENCE: Duration = Duration::from_secs(120);
 impl Cluster<'_> {
     pub(super) async fn wait_until_ready(&self) -> Result<()> {
         let (master, patience) = (self.plan.master(), PATIENCE.mul_f64(self.plan.slowdown()));
-        let follow = r#"tail -n +1 -F -s 0.05 "$1" 2>/dev/null & echo ready; cat >/dev/null; kill $!"#;
-        let follow = Script::new("following the master's console", follow)
-            .arg(self.console_file(master)?);
+        let follow =
+            r#"tail -n +1 -F -s 0.05 "$1" 2>/dev/null & echo ready; cat >/dev/null; kill $!"#;
+        let follow =
+            Script::new("following the master's console", follow).arg(self.console_file(master)?);
         let note = |joined: &mut HashSet<String>, line: &str| {
             joined.extend(line.strip_prefix(JOINED).map(|name| name.trim().into()));
         };

@@ -39,7 +39,7 @@ impl<'a> ClusterFiles<'a> {
         for guest in &plan.vms {
             let address = format!("{}/{}", guest.address, testbed.network.subnet.prefix());
             let daemons = match load {
-                Load::Hadoop => guests::daemons(plan.mode, guest.role).join(" "),
+                Load::Hadoop => guests::daemons(plan, guest.role).join(" "),
                 Load::Nothing => String::new(),
             };
             let (name, mtu) = (guest.hostname(), testbed.network.mtu());

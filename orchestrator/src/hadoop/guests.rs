@@ -25,13 +25,14 @@ const APPLICATION_MASTERS: u32 = 2;
 const HEAP_SHARE_OF_CONTAINER: f64 = 0.75;
 
 /// The master has a NodeManager too, for application masters alone.
-pub fn daemons(mode: Mode, role: GuestRole) -> &'static [&'static str] {
-    match (role, mode) {
-        (GuestRole::Master, Mode::Emr) => &["resourcemanager", "namenode", "nodemanager"],
-        (GuestRole::Master, _) => &["resourcemanager", "nodemanager"],
-        (GuestRole::Worker, Mode::Emr) => &["nodemanager", "datanode"],
-        (GuestRole::Worker, _) => &["nodemanager"],
-    }
+pub fn daemons(plan: &Plan, role: GuestRole) -> Vec<&'static str> {
+    let (yarn, hdfs): (&[_], _) = match (role, plan.tuning) {
+        // It runs in the ResourceManager's JVM.
+        (GuestRole::Master, Tuning::Fast) => (&["resourcemanager"], "namenode"),
+        (GuestRole::Master, Tuning::Stock) => (&["resourcemanager", "nodemanager"], "namenode"),
+        (GuestRole::Worker, _) => (&["nodemanager"], "datanode"),
+    };
+    yarn.iter().copied().chain((plan.mode == Mode::Emr).then_some(hdfs)).collect()
 }
 
 /// The NameNode of the HDFS that this cluster's jobs read and write.
@@ -58,7 +59,7 @@ pub fn configuration(
 
     let mut files = all.to_files();
     let guest = if role == GuestRole::Master { plan.master() } else { &plan.workers()[0] };
-    for command in daemons(plan.mode, role).iter().chain(&["client"]) {
+    for command in daemons(plan, role).iter().chain(&["client"]) {
         let heap = match *command {
             "nodemanager" | "datanode" => Bytes::mib(128),
             _ => guest.memory / 6,
@@ -151,16 +152,19 @@ pub(super) fn container_jvm(vcpus: u32) -> String {
     )
 }
 
+pub(super) fn task_heap_mib(plan: &Plan) -> u64 {
+    (container(plan).whole_mib() as f64 * HEAP_SHARE_OF_CONTAINER) as u64
+}
+
 fn mapreduce(plan: &Plan) -> Settings {
     let container_mib = container(plan).whole_mib();
-    let heap_mib = (container_mib as f64 * HEAP_SHARE_OF_CONTAINER) as u64;
     let master = plan.master();
     let mut settings = Settings::default()
         .set("mapreduce.framework.name", "yarn")
         .set("mapreduce.application.classpath", format!("/opt/hadoop/hadoop.jar,{CONF}"))
         .set("mapreduce.job.heap.memory-mb.ratio", HEAP_SHARE_OF_CONTAINER)
         // Hadoop's default, where the heap can hold that.
-        .set("mapreduce.task.io.sort.mb", (heap_mib / 2).min(100))
+        .set("mapreduce.task.io.sort.mb", (task_heap_mib(plan) / 2).min(100))
         .set("yarn.app.mapreduce.am.resource.am-slot", 1)
         .set("yarn.app.mapreduce.am.resource.mb", container_mib)
         .set("yarn.app.mapreduce.am.admin-command-opts", container_jvm(master.vcpus))

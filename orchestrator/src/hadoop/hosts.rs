@@ -155,7 +155,8 @@ pub fn memory_limit(testbed: &Testbed, host: &Host) -> Bytes {
 pub fn configuration(testbed: &Testbed, instance: Instance, host: &Host) -> Files {
     let (address, ports, folder) =
         (host.address, instance.ports(testbed), instance.folder_within());
-    let base = settings::hdfs(instance.namenode(testbed).address, ports, &folder).overridden_by(&settings::patient_clients());
+    let base = settings::hdfs(instance.namenode(testbed).address, ports, &folder)
+        .overridden_by(&settings::patient_clients());
     let mut files = (needs::all(&format!("{folder}/conf")).iter())
         .fold(base, |all, need| all.overridden_by(&need.settings))
         .overridden_by(&needs::confining_policy())

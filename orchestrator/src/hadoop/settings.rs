@@ -145,9 +145,11 @@ pub fn processors(cores: u32) -> String {
     format!("-XX:ActiveProcessorCount={cores}")
 }
 
-/// The class-data archive is shared between JVMs only if it is mapped where it was made.
+/// The class-data archive is shared between JVMs only if it is mapped where it was made. Without its
+/// native library Hadoop starts `chmod` for each file, and by default a helper before that.
 pub const QUICK_START: &str = "-XX:SharedArchiveFile=/opt/hadoop/classes.jsa \
-     -XX:+UnlockDiagnosticVMOptions -XX:ArchiveRelocationMode=0 -XX:+UseSerialGC -XX:-UsePerfData -Xms32m";
+     -XX:+UnlockDiagnosticVMOptions -XX:ArchiveRelocationMode=0 -XX:+UseSerialGC -XX:-UsePerfData -Xms64m \
+     -Djdk.lang.Process.launchMechanism=VFORK";
 
 /// For JVMs that start often or compute little, the optimising compiler costs more than it saves.
 pub const QUICK_COMPILER: &str = "-XX:TieredStopAtLevel=1";

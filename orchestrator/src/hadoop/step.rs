@@ -16,7 +16,7 @@ pub struct Step {
     pub class: Option<String>,
     pub arguments: Vec<String>,
     pub settings: Settings,
-    /// What its maps read, if that is known. It decides the JVM's flags.
+    /// What its maps read, if that is known. It decides the JVM's flags and the sort buffer.
     pub reads: Option<Reads>,
     /// More files for the client's configuration folder.
     pub files: Files,
@@ -26,11 +26,22 @@ pub struct Step {
 pub struct Reads {
     pub size: Bytes,
     pub largest_block: Bytes,
+    pub emits: Emits,
+}
+
+/// What a map makes of its input.
+#[derive(Clone, Copy)]
+pub enum Emits {
+    /// Nothing, or records that a combiner sums up.
+    Little,
+    /// Each record as it is.
+    All,
+    Unknown,
 }
 
 impl Reads {
-    pub fn of(input: &BlockMap) -> Self {
-        Self { size: input.size(), largest_block: input.largest_block() }
+    pub fn of(input: &BlockMap, emits: Emits) -> Self {
+        Self { size: input.size(), largest_block: input.largest_block(), emits }
     }
 }
 
@@ -98,7 +109,7 @@ pub fn copy(
             .set("distcp.dynamic.max.chunks.ideal", 1)
             .set("distcp.dynamic.max.chunks.tolerable", pieces)
             .set("distcp.copy.buffer.size", Bytes::mib(1).0),
-        reads: Some(Reads::of(blocks)),
+        reads: Some(Reads::of(blocks, Emits::Little)),
         files: Files::new(),
     }
 }

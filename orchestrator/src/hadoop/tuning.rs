@@ -5,7 +5,7 @@ use morpho_testbed::Bytes;
 use super::{
     guests,
     settings::{self, QUICK_COMPILER, Settings},
-    step::{Jar, Step},
+    step::{Emits, Jar, Reads, Step},
 };
 use crate::plan::{GuestRole, Mode, Plan};
 
@@ -23,6 +23,10 @@ pub fn cluster(plan: &Plan, role: GuestRole) -> Settings {
     let mut all = (timers(plan).overridden_by(&unused_services(role)))
         .overridden_by(&settings::patient_clients())
         .overridden_by(&task_jvms(plan, ""))
+        .set("io.file.buffer.size", 64 << 10)
+        .set("mapreduce.task.io.sort.factor", 64)
+        .set("fs.file.impl", "morpho.LocalFiles")
+        .set("fs.AbstractFileSystem.file.impl", "morpho.LocalFiles$ForContext")
         .set("yarn.app.mapreduce.am.admin-command-opts", master_jvm)
         .set("yarn.app.mapreduce.am.admin.user.env", LAUNCHER_HOME)
         .set("mapreduce.admin.user.env", LAUNCHER_HOME);
@@ -74,7 +78,8 @@ fn container_jvm(vcpus: u32) -> String {
 }
 
 fn task_jvms(plan: &Plan, more: &str) -> Settings {
-    guests::task_jvms(&format!("{} {more}", container_jvm(plan.workers()[0].vcpus)))
+    // Sort and shuffle buffers must fit the old generation.
+    guests::task_jvms(&format!("{} -XX:NewRatio=5 {more}", container_jvm(plan.workers()[0].vcpus)))
 }
 
 pub fn job(plan: &Plan, step: &Step) -> Settings {
@@ -93,4 +98,24 @@ pub fn job(plan: &Plan, step: &Step) -> Settings {
         reuses_jvms.then_some("-Dmorpho.reuse --add-opens=java.base/java.util=ALL-UNNAMED"),
     ];
     task_jvms(plan, &options.into_iter().flatten().collect::<Vec<_>>().join(" "))
+        .overridden_by(&step.reads.map(|reads| sort_buffer(plan, reads)).unwrap_or_default())
+}
+
+fn sort_buffer(plan: &Plan, reads: Reads) -> Settings {
+    /// It stays in the processor's cache while it is sorted.
+    const SMALL_MIB: u64 = 16;
+    /// The most that Hadoop takes.
+    const LARGEST_MIB: u64 = 2047;
+    let size = |mib| Settings::default().set("mapreduce.task.io.sort.mb", mib);
+    match reads.emits {
+        Emits::Little => size(SMALL_MIB),
+        // A block that fits, with 16 bytes more for each record, is written once and never merged.
+        Emits::All => {
+            let room = (guests::task_heap_mib(plan) * 13 / 20).min(LARGEST_MIB);
+            size((reads.largest_block.whole_mib() * 5 / 4).clamp(SMALL_MIB, room))
+                .set("mapreduce.map.sort.spill.percent", 0.99)
+        }
+        // The job's own code may need the heap.
+        Emits::Unknown => Settings::default(),
+    }
 }

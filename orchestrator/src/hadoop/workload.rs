@@ -7,7 +7,7 @@ use morpho_testbed::Testbed;
 use super::{
     Files,
     settings::Settings,
-    step::{Jar, Location, Reads, Step},
+    step::{Emits, Jar, Location, Reads, Step},
 };
 use crate::{
     blocks::BlockMap,
@@ -57,6 +57,14 @@ impl Workload {
             Self::Dfsio => "dfsio",
             Self::Grep { .. } => "grep",
             Self::Jar { .. } => "jar",
+        }
+    }
+
+    fn emits(&self) -> Emits {
+        match self {
+            Self::WordCount | Self::Grep { .. } | Self::Dfsio => Emits::Little,
+            Self::Sort | Self::TeraSort => Emits::All,
+            Self::Jar { .. } => Emits::Unknown,
         }
     }
 }
@@ -111,7 +119,7 @@ impl Job {
             class,
             arguments,
             settings: settings.overridden_by(&self.settings),
-            reads: Some(Reads::of(blocks)),
+            reads: Some(Reads::of(blocks, self.workload.emits())),
             files,
         }
     }

@@ -36,6 +36,10 @@ impl<'a> Input<'a> {
         let blocks = inspect::job_input(&hdfs.namenode, path).await?;
         Ok(Self { hdfs, path: path.clone(), blocks })
     }
+
+    pub fn instance(&self) -> Instance {
+        self.hdfs.instance
+    }
 }
 
 /// The HDFS whose block map a cluster for this input and mode is planned from.

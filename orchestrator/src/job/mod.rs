@@ -219,15 +219,15 @@ impl Run<'_> {
         trial.phases.store = self.clock.lap(Phase::Store);
 
         let transfers = measure::on_hosts(hosts, lasting.instance, &applications).await;
-        // In `remote` mode the job read the external HDFS's copy, whose blocks are others.
-        let read = async {
-            measure::reads(
-                &hosts.testbed,
-                &transfers?,
-                &inspect::job_input(&lasting.namenode, &job.input).await?,
-            )
-        };
-        let reads = read.await;
+        let reads = async {
+            if input.instance() == lasting.instance {
+                return measure::reads(&hosts.testbed, &transfers?, &input.blocks);
+            }
+            // In `remote` mode the job read the external HDFS's copy, whose blocks are others.
+            let copy = inspect::job_input(&lasting.namenode, &job.input).await?;
+            measure::reads(&hosts.testbed, &transfers?, &copy)
+        }
+        .await;
         trial.input_bytes = measure::if_complete(
             "locality",
             self.must_read(input.blocks.size()),

@@ -101,8 +101,13 @@ fn machine(
     disk_limits: Option<Element>,
 ) -> Vec<Element> {
     let folder = format!("{cluster}/{}", guest.label);
+    // With fixed addresses, what the emulator has translated for one process serves the next.
+    let emulated = if hypervisor == Hypervisor::Qemu { " norandmaps" } else { "" };
     // The kernel hands a parameter that it does not know to init, as a variable.
-    let command_line = format!("console=ttyS0 quiet panic=-1 MORPHO_GUEST={}", guest.label);
+    let command_line = format!(
+        "console=ttyS0 quiet panic=-1 cryptomgr.notests{emulated} MORPHO_GUEST={}",
+        guest.label
+    );
     let os = element("os")
         .child(element("type").attr("arch", "x86_64").attr("machine", "pc").text("hvm"))
         .child(element("kernel").text(format!("{image}/kernel")))
@@ -129,16 +134,18 @@ fn machine(
     let console =
         element("source").attr("path", format!("{folder}/console.log")).attr("append", "on");
     let entropy = element("backend").attr("model", "random").text("/dev/urandom");
+    let no_network_boot = element("rom").attr("enabled", "no");
     let devices = element("devices")
         .child(disk("vda", format!("{image}/root.img"), raw()).child(element("readonly")))
         .child(disk("vdb", format!("{folder}/scratch.img"), uncached).children(disk_limits))
         .child(disk("vdc", format!("{cluster}/seed.tar"), raw()).child(element("readonly")))
-        .child(interface.child(element("model").attr("type", "virtio")))
+        .child(interface.children([element("model").attr("type", "virtio"), no_network_boot]))
         .child(element("serial").attr("type", "file").child(console))
         .child(element("rng").attr("model", "virtio").child(entropy))
         .child(element("controller").attr("type", "usb").attr("model", "none"))
         .child(element("memballoon").attr("model", "none"));
-    vec![os, element("features").children([element("acpi"), element("apic")]), cpu, devices]
+    // A guest is never suspended, grown or asked to shut down, and ACPI takes a third of its boot.
+    vec![os, element("features").child(element("apic")), cpu, devices]
 }
 
 fn container(guest: &Guest, cluster: &str, interface: Element) -> Vec<Element> {

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
+use futures::future::try_join_all;
 use morpho_testbed::Hypervisor;
 use serde::Serialize;
 use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
@@ -13,7 +14,7 @@ use virt::{
     sys,
 };
 
-use super::{script::Script, ssh::Connection};
+use super::ssh::Connection;
 use crate::plan::{domain, observed};
 
 /// libvirtd serves five of a client's calls at a time.
@@ -68,47 +69,60 @@ impl Libvirt {
     /// Opens the driver for `hypervisor`, and the other one too if the host has it.
     pub async fn open(ssh: &Connection, hypervisor: Hypervisor) -> Result<Self> {
         virt::error::clear_error_callback();
-        let list = "if [ -d /run/libvirt ]; then ls /run/libvirt; fi";
-        let sockets = ssh.run(Script::new("looking for libvirt", list)).await?;
         let mut libvirt =
             Self { host: ssh.name.clone(), drivers: Vec::new(), calls: Semaphore::new(CALLS) };
-        for (driver, scheme) in [(Driver::Qemu, "qemu"), (Driver::Lxc, "lxc")] {
+        let open = async |(driver, scheme): (Driver, &str)| {
             let needed = driver == hypervisor.into();
             let candidates = [format!("virt{scheme}d-sock"), "libvirt-sock".into()];
-            let Some(socket) = candidates.iter().find(|name| sockets.lines().any(|it| it == *name))
+            let Some(socket) = candidates.iter().find(|name| ssh.libvirt_files.contains(name))
             else {
                 anyhow::ensure!(
                     !needed,
                     "libvirt is not running on {}: it has no socket in /run/libvirt",
                     ssh.name
                 );
-                continue;
+                return Ok(None);
             };
             let socket = ssh.forward(&format!("/run/libvirt/{socket}")).await?;
             let uri = format!("{scheme}+unix:///system?socket={}", socket.display());
             let connect = move || match Connect::open(Some(&uri)) {
                 Err(error) if !needed && error.code() == ErrorNumber::NoConnect => Ok(None),
-                result => result.map(|connect| Some(Arc::new(Open(connect)))),
+                result => result.map(|connect| Some((driver, Arc::new(Open(connect))))),
             };
-            let opened =
-                libvirt.blocking(format!("opening libvirt's {scheme} driver"), connect).await?;
-            libvirt.drivers.extend(opened.map(|open| (driver, open)));
-        }
+            libvirt.blocking(format!("opening libvirt's {scheme} driver"), connect).await
+        };
+        let (qemu, lxc) =
+            tokio::try_join!(open((Driver::Qemu, "qemu")), open((Driver::Lxc, "lxc")))?;
+        libvirt.drivers.extend(qemu.into_iter().chain(lxc));
         Ok(libvirt)
     }
 
+    /// Each call is a round trip, so all that can go together do.
     pub async fn list(&self) -> Result<Vec<Listed>> {
-        let mut all = Vec::new();
-        for &(driver, _) in &self.drivers {
-            for (name, xml, state) in
-                self.call(driver, "listing domains".into(), describe_all).await?
-            {
-                let domain = (domain::read(&xml))
+        let of_driver = async |&(driver, _): &(Driver, _)| {
+            let all = move |flags| {
+                self.call(driver, "listing domains".into(), move |it| it.list_all_domains(flags))
+            };
+            let (domains, paused) =
+                tokio::try_join!(all(0), all(sys::VIR_CONNECT_LIST_DOMAINS_PAUSED))?;
+            let paused = paused.iter().map(Domain::get_name).collect::<Result<Vec<_>, _>>()?;
+            let describe = async |found: Domain| {
+                let name = found.get_name()?;
+                let state = match found.get_id() {
+                    None => State::Stopped,
+                    Some(_) if paused.contains(&name) => State::Paused,
+                    Some(_) => State::Running,
+                };
+                let read = move || unless_gone(found.get_xml_desc(0));
+                let xml = self.blocking(format!("reading {name}"), read).await?;
+                let domain = (xml.as_deref().map(domain::read).transpose())
                     .with_context(|| format!("reading the domain {name} on {}", self.host))?;
-                all.push(Listed { domain, driver, state });
-            }
-        }
-        Ok(all)
+                anyhow::Ok(domain.map(|domain| Listed { domain, driver, state }))
+            };
+            try_join_all(domains.into_iter().map(describe)).await
+        };
+        let listed = try_join_all(self.drivers.iter().map(of_driver)).await?;
+        Ok(listed.into_iter().flatten().flatten().collect())
     }
 
     /// The names of the domains that have been started, and whether each is paused. It is far
@@ -195,22 +209,6 @@ impl Libvirt {
         }
         .with_context(|| format!("{what} on {}", self.host))
     }
-}
-
-fn describe_all(connect: &Connect) -> Result<Vec<(String, String, State)>, Error> {
-    let describe = |domain: &Domain| {
-        let state = match domain.get_state()?.0 {
-            sys::VIR_DOMAIN_RUNNING | sys::VIR_DOMAIN_BLOCKED => State::Running,
-            sys::VIR_DOMAIN_PAUSED | sys::VIR_DOMAIN_PMSUSPENDED => State::Paused,
-            _ => State::Stopped,
-        };
-        Ok((domain.get_name()?, domain.get_xml_desc(0)?, state))
-    };
-    connect
-        .list_all_domains(0)?
-        .iter()
-        .filter_map(|it| unless_gone(describe(it)).transpose())
-        .collect()
 }
 
 /// Someone else may remove a domain between two of our calls.

@@ -8,10 +8,10 @@ pub mod script;
 pub mod ssh;
 pub mod webhdfs;
 
-use std::collections::HashMap;
+use std::{cell::RefCell, collections::HashMap, rc::Rc};
 
 use anyhow::{Context, Result};
-use futures::future::join_all;
+use futures::future::{OptionFuture, join_all};
 use morpho_testbed::{Host, Testbed};
 use tokio::sync::{OnceCell, Semaphore};
 
@@ -25,7 +25,8 @@ pub const HANDSHAKES: usize = 8;
 pub struct Hosts {
     pub testbed: Testbed,
     links: HashMap<String, Link>,
-    handshakes: Semaphore,
+    /// By the jump host or proxy command that they pass.
+    handshakes: RefCell<HashMap<String, Rc<Semaphore>>>,
 }
 
 /// `ssh` is dropped first, so that closing `libvirt` cannot wait on a stuck daemon.
@@ -38,7 +39,7 @@ struct Link {
 impl Hosts {
     pub fn new(testbed: Testbed) -> Self {
         let links = testbed.hosts.iter().map(|host| (host.name.clone(), Link::default())).collect();
-        Self { testbed, links, handshakes: Semaphore::new(HANDSHAKES) }
+        Self { testbed, links, handshakes: RefCell::default() }
     }
 
     /// For a name that was stored on the hosts, and may since have left the file.
@@ -48,13 +49,14 @@ impl Hosts {
 
     pub async fn ssh(&self, host: &Host) -> Result<&Connection> {
         let connect = async || {
-            let _turn = self.handshakes.acquire().await?;
-            Connection::to_host(
-                &host.name,
-                &host.ssh_destination(),
-                self.testbed.ssh_config.as_deref(),
-            )
-            .await
+            let (destination, config) =
+                (host.ssh_destination(), self.testbed.ssh_config.as_deref());
+            let gate = ssh::gateway(&destination, config).await.map(|gateway| {
+                let fresh = || Rc::new(Semaphore::new(HANDSHAKES));
+                Rc::clone(self.handshakes.borrow_mut().entry(gateway).or_insert_with(fresh))
+            });
+            let _turn = OptionFuture::from(gate.as_deref().map(Semaphore::acquire)).await;
+            Connection::to_host(&host.name, &destination, config).await
         };
         self.links[&host.name].ssh.get_or_try_init(connect).await
     }

@@ -76,7 +76,10 @@ impl<T> Listening<T> {
         T: Clone,
     {
         ensure!(!self.readers[0].is_finished(), "the ssh connection was lost");
-        self.state.lock().map(|state| state.clone()).map_err(|_| anyhow!("reading its output failed"))
+        self.state
+            .lock()
+            .map(|state| state.clone())
+            .map_err(|_| anyhow!("reading its output failed"))
     }
 
     async fn until_ready(&mut self) -> Result<()> {

@@ -33,6 +33,8 @@ const CONNECT_ATTEMPTS: u32 = 3;
 pub struct Connection {
     /// The host or guest, for errors.
     pub name: String,
+    /// The names in /run/libvirt. They come with the login, which saves a round trip or three.
+    pub libvirt_files: Vec<String>,
     /// Its remote command reads our end of a pipe, so it ends with us even if we are killed.
     _master: Child,
     folder: TempDir,
@@ -45,6 +47,17 @@ fn ssh() -> Command {
     let mut command = Command::new("ssh");
     command.process_group(0).kill_on_drop(true).stdin(Stdio::piped()).stdout(Stdio::piped());
     command
+}
+
+/// The jump host or proxy command through which ssh would reach `destination`, if any.
+pub async fn gateway(destination: &str, config: Option<&Path>) -> Option<String> {
+    let config = config.into_iter().flat_map(|it| [Path::new("-F"), it]);
+    let settings = ssh().args(config).args(["-G", "--", destination]).output();
+    // Connecting reports whatever is wrong with the configuration.
+    let settings = timeout(CONNECT_DEADLINE, settings).await.ok()?.ok()?.stdout;
+    let is_gateway =
+        |line: &&str| line.starts_with("proxyjump ") || line.starts_with("proxycommand ");
+    String::from_utf8_lossy(&settings).lines().find(is_gateway).map(Into::into)
 }
 
 impl Connection {
@@ -72,7 +85,7 @@ impl Connection {
         options: &[String],
     ) -> Result<Self> {
         let mut attempt = 1;
-        let master = loop {
+        let (master, libvirt_files) = loop {
             let started = start_master(folder.path(), destination, options);
             let result = timeout(CONNECT_DEADLINE, started).await.unwrap_or_else(|_| {
                 Err(anyhow!("no login after {} s", CONNECT_DEADLINE.as_secs()))
@@ -92,7 +105,7 @@ impl Connection {
             }
         };
         let (sessions, forwards) = (Semaphore::new(SESSIONS), Mutex::default());
-        Ok(Self { name: name.into(), _master: master, folder, sessions, forwards })
+        Ok(Self { name: name.into(), libvirt_files, _master: master, folder, sessions, forwards })
     }
 
     /// Options for an ssh that uses this connection. If it has gone, that ssh dials nothing.
@@ -219,7 +232,11 @@ impl Connection {
     }
 }
 
-async fn start_master(folder: &Path, destination: &str, options: &[String]) -> Result<Child> {
+async fn start_master(
+    folder: &Path,
+    destination: &str,
+    options: &[String],
+) -> Result<(Child, Vec<String>)> {
     let log = folder.join("log");
     let settings = [
         "BatchMode=yes",
@@ -233,13 +250,15 @@ async fn start_master(folder: &Path, destination: &str, options: &[String]) -> R
     let mut master = (ssh().args(options).args(settings.iter().flat_map(|it| ["-o", it])))
         .args(["-a", "-x", "-T", "-M", "-S"])
         .arg(folder.join("control"))
-        .args(["--", destination, &format!("echo; echo {BEGIN}; exec cat")])
+        .args(["--", destination, &format!(r#"sh -c 'echo; echo {BEGIN}; cd /run/libvirt 2>/dev/null && echo * || echo; exec cat'"#)])
         .stderr(File::create(&log)?)
         .spawn()
         .context("starting ssh")?;
-    let stdout = master.stdout.as_mut().expect("it is piped");
-    if skip_to_begin(&mut BufReader::new(stdout)).await? {
-        return Ok(master);
+    let mut stdout = BufReader::new(master.stdout.as_mut().expect("it is piped"));
+    if skip_to_begin(&mut stdout).await? {
+        let mut files = String::new();
+        stdout.read_line(&mut files).await?;
+        return Ok((master, files.split_whitespace().map(Into::into).collect()));
     }
     master.wait().await?;
     Err(anyhow!(last_lines(&local::read(&log)?, 5)))
