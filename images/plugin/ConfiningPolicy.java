@@ -21,6 +21,9 @@ import org.apache.hadoop.net.NodeBase;
 /**
  * The NameNode's node-group policy, with a way to keep a dataset on given DataNodes. A policy is
  * told only a file's path, so that names them: /.morpho/ID/confine/ADDRESS/ADDRESS/data.
+ *
+ * <p>An upload's replicas, below /.morpho/put-ID, go where they would if they were added later:
+ * one in the writer's rack and one in another. HDFS would send both to another.
  */
 public class ConfiningPolicy extends BlockPlacementPolicyWithNodeGroup {
   private static final Pattern CONFINED = Pattern.compile("/\\.morpho/[^/]+/confine/([0-9./]+)/");
@@ -31,6 +34,12 @@ public class ConfiningPolicy extends BlockPlacementPolicyWithNodeGroup {
       BlockStoragePolicy storage, EnumSet<AddBlockFlag> flags) {
     Matcher confined = CONFINED.matcher(path == null ? "" : path);
     if (!confined.lookingAt()) {
+      if (path != null && path.startsWith("/.morpho/put-") && chosen.isEmpty() && count > 1) {
+        var first = new ArrayList<>(List.of(super.chooseTarget(
+            path, 1, writer, chosen, false, excluded, blockSize, storage, flags)));
+        return super.chooseTarget(
+            path, count - first.size(), writer, first, true, excluded, blockSize, storage, flags);
+      }
       return super.chooseTarget(
           path, count, writer, chosen, returnChosen, excluded, blockSize, storage, flags);
     }

@@ -3,6 +3,7 @@
 #[expect(dead_code, reason = "the tests use the rest of it")]
 #[path = "../lab/harness.rs"]
 mod harness;
+#[expect(dead_code, reason = "other benchmarks use the rest of it")]
 mod timing;
 
 use std::{
@@ -16,7 +17,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use harness::Lab;
-use timing::{medians, seconds};
+use timing::{median, seconds};
 
 const ONE_WAY: Duration = Duration::from_millis(50);
 /// With this first argument, this program is ssh's proxy command.
@@ -28,24 +29,19 @@ fn main() -> Result<()> {
         return run_behind_a_delay();
     }
     let (few, many) = (lab_of(4)?, lab_of(22)?);
-    for command in COMMANDS {
-        let time = |lab: &Lab, file: &str| {
-            if command != "up" && lab.json(words!("status"))?["clusters"][0].is_null() {
-                lab.json(words!("up"))?;
+    let (near, far) = ("lab/testbed.toml", "far.toml");
+    let mut times = COMMANDS.map(|_| [const { Vec::new() }; 4]);
+    for _ in 0..3 {
+        for (way, (lab, file)) in
+            [(&few, near), (&few, far), (&many, near), (&many, far)].iter().enumerate()
+        {
+            for (command, times) in COMMANDS.iter().zip(&mut times) {
+                times[way].push(seconds(|| lab.json(words!("{command} --testbed {file}")))?);
             }
-            let time = seconds(|| lab.json(words!("{command} --testbed {file}")))?;
-            if command == "up" {
-                lab.json(words!("down"))?;
-            }
-            Ok(time)
-        };
-        let (near, far) = ("lab/testbed.toml", "far.toml");
-        let [few_near, few_far, many_near, many_far] = medians(
-            3,
-            [&|| time(&few, near), &|| time(&few, far), &|| time(&many, near), &|| {
-                time(&many, far)
-            }],
-        )?;
+        }
+    }
+    for (command, times) in COMMANDS.iter().zip(times) {
+        let [few_near, few_far, many_near, many_far] = times.map(median);
         let (to_few, to_many) = (few_far - few_near, many_far - many_near);
         println!(
             "{command}: 4 hosts {few_near:.2} s + {to_few:.2} s, 22 hosts {many_near:.2} s + {to_many:.2} s, {:.2}x",

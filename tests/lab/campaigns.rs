@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::{
     harness::{Lab, assert_has, hypervisor, isolated, list, number, string, succeed},
     jobs::build_jar,
+    tuning::KILL_A_TASK,
     words,
 };
 
@@ -170,9 +171,7 @@ pub fn each_kind_of_invalid_trial_is_flagged(lab: &Lab) -> Result<()> {
         &format!("{virsh} suspend {name}; sleep 3; {virsh} resume {name}"),
     )?;
     lab.on_host("head", "virsh destroy theirs")?;
-    let kill_a_task =
-        "timeout 120 sh -c 'until pkill -KILL -f \"^[^ ]*java .*[Y]arnChild\"; do sleep 0.1; done'";
-    lab.text(words!("ssh --name {cluster} w02 --", kill_a_task))?;
+    lab.text(words!("ssh --name {cluster} w02 --", KILL_A_TASK))?;
     lab.on_host("head", &format!("hadoop fs -setrep 2 {DATASET}"))?;
     campaign.exits(0)?;
     lab.json(words!("data rm {DATASET}"))?;

@@ -9,6 +9,7 @@ mod harness;
 mod hosts;
 mod jobs;
 mod machines;
+mod tuning;
 
 use std::{
     process::ExitCode,
@@ -43,6 +44,9 @@ fn main() -> ExitCode {
         jobs::every_workload_is_right_in_blind_mode,
         jobs::every_workload_is_right_in_emr_mode,
         jobs::a_users_jar_gets_its_arguments_and_settings,
+        tuning::jvms_are_kept_for_our_jobs_and_for_a_users_only_if_asked,
+        tuning::a_task_is_retried_if_its_container_or_its_jvm_is_killed,
+        tuning::stock_tuning_gives_the_same_output_from_hadoops_own_classes,
         campaigns::a_killed_campaign_resumes_and_its_report_is_drawn,
         campaigns::a_detached_campaign_stops_in_time_and_is_fetched,
         campaigns::each_kind_of_invalid_trial_is_flagged,

@@ -26,8 +26,8 @@ pub struct Options {
 
 pub struct Chosen<'a> {
     pub hosts: Vec<&'a Host>,
-    replication: u16,
-    confine: bool,
+    pub replication: u16,
+    pub confine: bool,
 }
 
 #[derive(Serialize)]

@@ -108,11 +108,14 @@ impl<'a> Hdfs<'a> {
     async fn replicate(&self, root: &HdfsPath, replication: u16) -> Result<BlockMap> {
         let namenode = &self.namenode;
         let mut first_look = Some(namenode.block_map(root).await?);
-        stream::iter(first_look.iter().flat_map(|map| &map.files).map(Ok))
-            .try_for_each_concurrent(REQUESTS, |file| {
-                namenode.set_replication(&file.path, replication)
-            })
-            .await?;
+        let has_them = |file: &File| {
+            file.blocks.iter().map(|it| it.replicas.len()).min() == Some(replication.into())
+        };
+        stream::iter(
+            first_look.iter().flat_map(|map| &map.files).filter(|it| !has_them(it)).map(Ok),
+        )
+        .try_for_each_concurrent(REQUESTS, |file| namenode.set_replication(&file.path, replication))
+        .await?;
         wait::until("replicas", REPLICATION_PATIENCE, async || {
             let map = match first_look.take() {
                 Some(map) => map,

@@ -25,6 +25,7 @@ use crate::{
     hadoop::{
         checksum::{self, FileChecksum},
         hosts::Instance,
+        needs,
     },
     interrupt::or_stop,
     local,
@@ -37,7 +38,7 @@ use crate::{
 };
 
 /// Small files wait mostly on the NameNode, so several go to a host at a time.
-const UPLOADS_PER_HOST: usize = 4;
+const UPLOADS_PER_HOST: usize = 16;
 const READ_SIZE: usize = 256 << 10;
 
 struct Source {
@@ -132,12 +133,16 @@ async fn upload(
         .try_for_each_concurrent(REQUESTS, |it| namenode.make_folder(it))
         .await?;
 
+    // Replicas that the NameNode has made afterwards come a few at each heartbeat.
+    let places_uploads = needs::has_our_policy(&namenode.settings(needs::is_needed).await?);
+    let blocks =
+        (block_size, if places_uploads && !chosen.confine { chosen.replication } else { 1 });
     let meter = Meter::default();
     let send_all = try_join_all(chosen.hosts.iter().enumerate().map(async |(at, host)| {
         let datanode = DataNode::of(hdfs.hosts, hdfs.instance, host).await?;
         let send = async |run: &Run| {
             let local = &tree.files[run.file].local;
-            (send_run(&datanode, local, run, &destination(run), block_size, &meter).await)
+            (send_run(&datanode, local, run, &destination(run), blocks, &meter).await)
                 .with_context(|| format!("uploading {} to {}", local.display(), host.name))
         };
         stream::iter(runs.iter().filter(|run| run.host == at).map(Ok))
@@ -162,7 +167,7 @@ async fn send_run(
     local: &Path,
     run: &Run,
     remote: &HdfsPath,
-    block_size: Bytes,
+    blocks @ (block_size, _): (Bytes, u16),
     meter: &Meter,
 ) -> Result<()> {
     let mut file = tokio::fs::File::open(local).await?;
@@ -175,7 +180,7 @@ async fn send_run(
             meter.add(chunk.len());
         }
     });
-    datanode.create(remote, block_size, Body::wrap_stream(chunks)).await?;
+    datanode.create(remote, blocks, Body::wrap_stream(chunks)).await?;
     let read = std::mem::take(&mut *read.lock().expect("nothing panics under it"));
     ensure!(read.length == run.length, "the file shrank while it was read");
     if run.length == 0 {

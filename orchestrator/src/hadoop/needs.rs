@@ -39,6 +39,10 @@ pub fn confining_policy() -> Settings {
     Settings::default().set(PLACEMENT_KEY, "morpho.ConfiningPolicy")
 }
 
+pub fn has_our_policy(actual: &Settings) -> bool {
+    actual.get(PLACEMENT_KEY).map(str::trim) == confining_policy().get(PLACEMENT_KEY)
+}
+
 pub fn is_needed(key: &str) -> bool {
     key.starts_with("dfs.") || key.starts_with("net.topology.")
 }

@@ -48,7 +48,6 @@ fn timers(plan: &Plan) -> Settings {
     Settings::default()
         .set("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", heartbeat)
         .set("yarn.resourcemanager.connect.retry-interval.ms", heartbeat)
-        .set("yarn.client.nodemanager-connect.retry-interval-ms", heartbeat)
         .set("yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms", allocation)
         .set("yarn.client.application-client-protocol.poll-interval-ms", poll.min(200))
         .set("mapreduce.client.completion.pollinterval", poll)
@@ -117,5 +116,51 @@ fn sort_buffer(plan: &Plan, reads: Reads) -> Settings {
         }
         // The job's own code may need the heap.
         Emits::Unknown => Settings::default(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        plan::{Request, Tuning, observed::Observed, plan},
+        samples,
+    };
+
+    fn planned(workers: u32, tuning: Tuning) -> Plan {
+        let request = Request { tuning, mode: Mode::Emr, ..samples::request(workers) };
+        plan(&samples::paper(), &Observed::new(), None, &request).unwrap()
+    }
+
+    #[test]
+    fn the_resource_manager_hears_no_more_from_a_large_cluster() {
+        for workers in [1, 16, 64, 128] {
+            let timers = timers(&planned(workers, Tuning::Fast));
+            let interval = timers.get("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms");
+            assert!(workers * 1000 / interval.unwrap().parse::<u32>().unwrap() <= 500);
+        }
+    }
+
+    /// `docs/performance.md` lists these.
+    #[test]
+    fn stock_sets_only_what_fitting_and_locality_need() {
+        let (testbed, plan) = (samples::paper(), planned(4, Tuning::Stock));
+        let files = guests::configuration(&testbed, &plan, GuestRole::Worker, &Settings::default());
+        let property = |node: roxmltree::Node| {
+            let text: Vec<_> = node
+                .children()
+                .filter(|it| it.is_element())
+                .map(|it| it.text().unwrap_or_default())
+                .collect();
+            format!("{}\n", text.join("="))
+        };
+        let describe = |(name, text): &(String, String)| match roxmltree::Document::parse(text) {
+            Ok(file) => {
+                file.descendants().filter(|it| it.has_tag_name("property")).map(property).collect()
+            }
+            Err(_) if name.ends_with(".jvm") => format!("{name}: {text}"),
+            Err(_) => format!("{name}\n"),
+        };
+        insta::assert_snapshot!(files.iter().map(describe).collect::<String>());
     }
 }

@@ -251,9 +251,14 @@ impl DataNode {
             .query(&[("namenoderpcaddress", self.namenode)])
     }
 
-    /// Writes a new file with one replica, and makes its parent folders.
-    pub async fn create(&self, file: &HdfsPath, block_size: Bytes, content: Body) -> Result<()> {
-        let query = [("replication", 1), ("blocksize", block_size.0)];
+    /// Writes a new file and makes its parent folders.
+    pub async fn create(
+        &self,
+        file: &HdfsPath,
+        (block_size, replication): (Bytes, u16),
+        content: Body,
+    ) -> Result<()> {
+        let query = [("replication", replication.into()), ("blocksize", block_size.0)];
         let request = self.operation(Method::PUT, file, "CREATE").query(&query).body(content);
         self.http.send(request).await.map(drop)
     }
