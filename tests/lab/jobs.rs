@@ -140,7 +140,7 @@ fn check_in_place(lab: &Lab, mode: &str) -> Result<()> {
     let plan = lab.json(words!("up --mode {mode} --input", SMALL_PATH))?;
     let daemons =
         lab.in_guest("w01", "pgrep -a java")? + &lab.in_guest("master", "pgrep -a java")?;
-    assert!(daemons.contains("NodeManager") && !daemons.contains("hdfs.server"), "{daemons}");
+    assert!(daemons.contains("nodemanager") && !daemons.contains("hdfs.server"), "{daemons}");
 
     assert_phases(&check_wordcount(lab, mode)?, &["job", "store"]);
     let parts = lab.replicas(&format!("/out/count-{mode}"))?;

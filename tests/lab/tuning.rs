@@ -41,9 +41,11 @@ pub fn jvms_are_kept_for_our_jobs_and_for_a_users_only_if_asked(lab: &Lab) -> Re
 
     let own = |output: &str, settings: &str| {
         let job =
-            format!("run jar own.jar --output {output} -D prefix=w7 -D suffix= {settings}{on}");
-        lab.json(words!("{job}", SMALL_PATH, "--", "{output}", "{input}", ""))?;
-        assert_eq!(read_counts(&lab.parts(output)?), word_counts(&SMALL, is_match));
+            format!("run jar own.jar --output {output} -D prefix=w7 -D suffix=) {settings}{on}");
+        lab.json(words!("{job}", SMALL_PATH, "--", "{output}", "{input}", "("))?;
+        let expected = word_counts(&SMALL, is_match).into_iter();
+        let expected = expected.map(|(word, count)| (format!("({word})"), count)).collect();
+        assert_eq!(read_counts(&lab.parts(output)?), expected);
         warm_jvms(lab)
     };
     assert_eq!(own("/out/own-warm", "-D mapreduce.job.jvm.numtasks=-1 ")?[0], first[0]);

@@ -73,7 +73,7 @@ impl<'a> Detached<'a> {
     pub async fn start(&self, bundle: &Bundle, options: &Options) -> Result<()> {
         // The master host has no cache to take it from.
         image::install(self.hosts, Rebuild::Never, false).await?;
-        let (key, port) = (KeyPair::generate()?, rand::random_range(20_000..32_000));
+        let (key, port) = (KeyPair::generate()?, crate::remote::channel::random_port());
         let open = async |host: &'a Host| {
             let allowed =
                 format!("from=\"{}\" {}", self.hosts.testbed.master().address, key.public.trim());
@@ -161,26 +161,16 @@ impl<'a> Detached<'a> {
             );
         }
         fs::create_dir_all(out)?;
-        let archive = tempfile::NamedTempFile::new_in(out)?;
-        let mut file = tokio::fs::File::create(archive.path()).await?;
-        let receive = async |tar: &mut _| Ok(io::copy(tar, &mut file).await?);
         self.master
-            .stream(
-                self.script("fetching the campaign", "pack").within(TRANSFER),
-                io::empty(),
-                receive,
-            )
+            .unpack(self.script("fetching the campaign", "pack").within(TRANSFER), out)
             .await?;
-        tar::Archive::new(archive.as_file())
-            .unpack(out)
-            .with_context(|| format!("unpacking into {}", out.display()))?;
         if state != State::Running {
             fs::write(
                 out.join("detached.log"),
                 self.master.read_if_there(&format!("{}/log", self.folder)).await?,
             )?;
             // The master host has the only other copy.
-            nix::unistd::syncfs(archive.as_file())?;
+            nix::unistd::syncfs(fs::File::open(out)?)?;
             self.remove().await?;
         }
         Ok(state)

@@ -9,7 +9,7 @@ use morpho_testbed::{Host, Testbed};
 use crate::{
     finding::{Findings, RUN_THE_ROLES, Topic},
     hadoop::{
-        hosts::Instance,
+        hosts::{self, Instance},
         needs,
         settings::{self, Settings, TABLE_KEY},
     },
@@ -129,7 +129,7 @@ impl Check<'_> {
                     );
                 }
             }
-            let expected = format!("/{}/{}", host.rack, host.name);
+            let expected = hosts::location(host);
             if let Some(location) = node.location.filter(|it| has_table && *it != expected) {
                 let problem =
                     format!("the {instance} NameNode places it at {location}, not {expected}");
@@ -223,7 +223,7 @@ fn misplaced<'a>(testbed: &'a Testbed, table: &str) -> Vec<&'a str> {
     };
     let table: HashMap<std::net::Ipv4Addr, _> = table.lines().filter_map(entry).collect();
     let is_misplaced = |host: &&Host| {
-        let location = format!("/{}/{}", host.rack, host.name);
+        let location = hosts::location(host);
         testbed.pool(host).chain([host.address]).any(|it| table.get(&it) != Some(&&*location))
     };
     testbed.hosts.iter().filter(is_misplaced).map(|host| host.name.as_str()).collect()

@@ -1,9 +1,6 @@
 //! `bench` and `report`.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
@@ -19,7 +16,7 @@ use crate::{
         forecast,
     },
     bundle::Bundle,
-    error::{BadInput, refuse},
+    error::refuse,
     experiment::{Experiment, Size, Sweep},
     interrupt::or_stop,
     plan::Mode,
@@ -133,15 +130,11 @@ impl Overrides {
     }
 }
 
-const LARGEST_EXPERIMENT_FILE: u64 = 1 << 20;
+const LARGEST_EXPERIMENT_FILE: Bytes = Bytes::mib(1);
 
 fn read(file: &Path, overrides: Overrides) -> Result<Experiment> {
     let shown = file.display().to_string();
-    if file.metadata().is_ok_and(|it| it.len() > LARGEST_EXPERIMENT_FILE) {
-        refuse!("{shown} is larger than the 1 MiB that an experiment file may be");
-    }
-    let text = fs::read_to_string(file)
-        .map_err(|error| BadInput(format!("cannot read the experiment file {shown}: {error}")))?;
+    let text = super::read_limited(file, "experiment", LARGEST_EXPERIMENT_FILE)?;
     let mut experiment = Experiment::parse(&text, &shown, |it| overrides.apply(it))?;
     experiment.jars.values_mut().for_each(|jar| jar.file = file.with_file_name("").join(&jar.file));
     Ok(experiment)

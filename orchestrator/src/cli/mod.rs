@@ -23,7 +23,7 @@ use std::{
 
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
-use morpho_testbed::Testbed;
+use morpho_testbed::{Bytes, Testbed};
 use tracing::Level;
 
 use self::output::Output;
@@ -122,7 +122,17 @@ enum Command {
 }
 
 /// Far above a file of 10,000 hosts, and quick to refuse.
-const LARGEST_TESTBED_FILE: u64 = 16 << 20;
+const LARGEST_TESTBED_FILE: Bytes = Bytes::mib(16);
+
+/// `kind` is "testbed" or "experiment".
+fn read_limited(path: &Path, kind: &str, limit: Bytes) -> Result<String> {
+    let shown = path.display();
+    if path.metadata().is_ok_and(|file| file.len() > limit.0) {
+        refuse!("{shown} is larger than the {} that the {kind} file may be", limit.exact());
+    }
+    Ok(fs::read_to_string(path)
+        .map_err(|error| BadInput(format!("cannot read the {kind} file {shown}: {error}")))?)
+}
 
 impl Global {
     fn testbed_file(&self) -> Result<&Path> {
@@ -134,13 +144,8 @@ impl Global {
 
     fn testbed(&self) -> Result<Testbed> {
         let path = self.testbed_file()?;
-        let shown = path.display().to_string();
-        if path.metadata().is_ok_and(|file| file.len() > LARGEST_TESTBED_FILE) {
-            refuse!("{shown} is larger than the 16 MiB that a testbed file may be");
-        }
-        let text = fs::read_to_string(path)
-            .map_err(|error| BadInput(format!("cannot read the testbed file {shown}: {error}")))?;
-        let mut testbed = Testbed::parse(&text, &shown)?;
+        let text = read_limited(path, "testbed", LARGEST_TESTBED_FILE)?;
+        let mut testbed = Testbed::parse(&text, &path.display().to_string())?;
         let paths = [&mut testbed.ssh_config, &mut testbed.hadoop, &mut testbed.cluster.blocks];
         for named in paths.into_iter().flatten() {
             *named = std::path::absolute(path)?.with_file_name("").join(&named);

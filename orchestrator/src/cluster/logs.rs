@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use tokio::io;
+use anyhow::Result;
 
 use super::Cluster;
 use crate::{
@@ -42,13 +41,8 @@ impl Cluster<'_> {
         let save = async |guest: &Guest| {
             let folder = folder.join(&guest.label);
             local::write(&folder.join("console.log"), self.console(guest).await?)?;
-            let archive = tempfile::NamedTempFile::new_in(&folder)?;
-            let mut file = tokio::fs::File::create(archive.path()).await?;
             let script = Script::new("collecting logs", FIND_LOGS).arg("pack");
-            let receive = async |tar: &mut _| Ok(io::copy(tar, &mut file).await?);
-            self.login(guest).await?.stream(script, io::empty(), receive).await?;
-            (tar::Archive::new(archive.as_file()).unpack(&folder))
-                .with_context(|| format!("unpacking logs into {}", folder.display()))
+            self.login(guest).await?.unpack(script, &folder).await
         };
         for_each(guests, save).await.map(drop)
     }

@@ -119,13 +119,17 @@ pub fn output_replication(testbed: &Testbed) -> u16 {
     datanodes.min().unwrap_or(1).clamp(1, 3) as u16
 }
 
+pub fn location(host: &Host) -> String {
+    format!("/{}/{}", host.rack, host.name)
+}
+
 /// Maps each host, and each address in its pool, to `/rack/host`. A guest then has the same
 /// location as its host's DataNode, and what YARN calls a rack is a physical host.
 pub fn topology(testbed: &Testbed) -> String {
     let mut table = String::new();
     for host in &testbed.hosts {
         for address in [host.address].into_iter().chain(testbed.pool(host)) {
-            table += &format!("{address} /{}/{}\n", host.rack, host.name);
+            table += &format!("{address} {}\n", location(host));
         }
     }
     table

@@ -3,6 +3,11 @@
 
 use morpho_testbed::Host;
 
+/// Below the ports that the kernel hands out, and above Hadoop's.
+pub fn random_port() -> u16 {
+    rand::random_range(20_000..32_000)
+}
+
 pub struct Channel {
     pub sending_end: String,
     pub receiving_end: String,
@@ -11,8 +16,7 @@ pub struct Channel {
 impl Channel {
     /// The receiver waits `patience` seconds for the sender.
     pub fn between(from: &Host, to: &Host, patience: u32) -> Self {
-        // Below the ports that the kernel hands out, and above Hadoop's.
-        let (from, to, port) = (from.address, to.address, rand::random_range(20_000..32_000));
+        let (from, to, port) = (from.address, to.address, random_port());
         let tries = patience * 4;
         Self {
             // Either end may be started first.

@@ -155,6 +155,15 @@ impl Connection {
         Ok(String::from_utf8_lossy(&output).into())
     }
 
+    /// Unpacks the tar archive that the script prints into `folder`, which must exist.
+    pub async fn unpack(&self, script: Script, folder: &Path) -> Result<()> {
+        let archive = tempfile::NamedTempFile::new_in(folder)?;
+        let mut file = tokio::fs::File::create(archive.path()).await?;
+        self.stream(script, io::empty(), async |tar| Ok(io::copy(tar, &mut file).await?)).await?;
+        (tar::Archive::new(archive.as_file()).unpack(folder))
+            .with_context(|| format!("unpacking into {}", folder.display()))
+    }
+
     /// Feeds the script `input`, while `consume` reads its output to the end.
     pub async fn stream<T>(
         &self,
