@@ -63,6 +63,11 @@ unpack_hadoop() {
         echo "this is not Apache's binary tarball, such as hadoop-3.5.0.tar.gz: it has no share/hadoop/hdfs"
         exit 1
     fi
+    # The classes in plugin/ extend Hadoop's own.
+    if ! compgen -G "$share/common/hadoop-common-3.5.*.jar"; then
+        echo "this tarball is not of Hadoop 3.5, which the image needs; use hadoop-3.5.0.tar.gz"
+        exit 1
+    fi
     mv "$share"/mapreduce/hadoop-mapreduce-examples-*.jar "$to/examples.jar"
     mv "$share"/mapreduce/hadoop-mapreduce-client-jobclient-*-tests.jar "$to/tests.jar"
     mv "$share/hdfs/webapps" "$to/web"

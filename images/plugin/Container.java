@@ -28,10 +28,10 @@ final class Container {
 
   /** Takes on its output, files, variables and classes, and returns its main class's arguments. */
   String[] adopt(String mainClass) throws IOException, ReflectiveOperationException {
-    System.out.close();
-    System.err.close();
-    System.setOut(new PrintStream(new FileOutputStream(process + "/fd/1", true)));
+    var before = List.of(System.out, System.err);
     System.setErr(new PrintStream(new FileOutputStream(process + "/fd/2", true)));
+    System.setOut(new PrintStream(new FileOutputStream(process + "/fd/1", true)));
+    before.forEach(PrintStream::close);
     Path folder = process.resolve("cwd").toRealPath();
     linkFiles(folder);
     adoptVariables();

@@ -8,6 +8,7 @@ import java.lang.reflect.Method;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.net.Socket;
+import java.net.SocketTimeoutException;
 import java.util.concurrent.atomic.AtomicBoolean;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.mapreduce.counters.Limits;
@@ -29,6 +30,8 @@ public final class WarmJvm {
   private static final String YARN_CHILD = "org.apache.hadoop.mapred.YarnChild";
   /** Hadoop's static caches keep a little of each task, and of each job's classes. */
   private static final int MOST_TASKS = 200;
+  /** A cluster that is left up gets the memory back. */
+  private static final int IDLE_MILLISECONDS = 120_000;
 
   private WarmJvm() {}
 
@@ -36,6 +39,7 @@ public final class WarmJvm {
   public static void main(String[] arguments) {
     try (var server =
         new ServerSocket(Integer.parseInt(arguments[1]), 1, InetAddress.getByName(arguments[0]))) {
+      server.setSoTimeout(IDLE_MILLISECONDS);
       System.out.println("listening");
       for (int tasks = 1; ; tasks++) {
         try (Socket container = server.accept()) {
@@ -54,6 +58,8 @@ public final class WarmJvm {
           }
         }
       }
+    } catch (SocketTimeoutException idle) {
+      Runtime.getRuntime().halt(0);
     } catch (Throwable failure) {
       failure.printStackTrace();
       Runtime.getRuntime().halt(1);
