@@ -13,8 +13,6 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use timing::{medians, seconds};
 
-const ROUNDS: usize = 3;
-
 fn main() -> Result<()> {
     let lab = Lab::start(include_str!("unlimited.toml"), "lxc")?;
     write_text(&lab, 512 << 20)?;
@@ -32,7 +30,7 @@ fn main() -> Result<()> {
                 sizes.borrow_mut().push(lab.json(words!("blocks --input /out"))?["bytes"].clone());
                 lab.json(words!("data rm /out")).map(|_| time)
             };
-            let [fast, stock] = medians(ROUNDS, [&|| run("fast"), &|| run("stock")])?;
+            let [fast, stock] = medians(timing::rounds(), [&|| run("fast"), &|| run("stock")])?;
             let sizes: Vec<_> = sizes.take().iter().map(harness::number).collect();
             // Sort's records with equal keys may change places, and the file's sync marks with them.
             ensure!(sizes.iter().all(|it| (it - sizes[0]).abs() < 1000.0), "the outputs differ");

@@ -12,7 +12,6 @@ use harness::{Lab, list, string, succeed};
 use timing::{medians, seconds};
 
 const CLOUD_IMAGE: &str = "/var/cache/morpho-orch/bench-cloud-image";
-const ROUNDS: usize = 3;
 
 fn main() -> Result<()> {
     succeed(Command::new("bash").args(["-c", include_str!("cloud-image.sh"), "-", CLOUD_IMAGE]))?;
@@ -20,7 +19,8 @@ fn main() -> Result<()> {
     fs::write(lab.path("install.sh"), include_str!("virt-install.sh"))?;
     lab.on_host("head", "ssh-keygen -q -t ed25519 -N '' -f /run/key")?;
     for guests in [1, 4] {
-        let [ours, theirs] = medians(ROUNDS, [&|| ours(&lab, guests), &|| theirs(&lab, guests)])?;
+        let [ours, theirs] =
+            medians(timing::rounds(), [&|| ours(&lab, guests), &|| theirs(&lab, guests)])?;
         println!(
             "{guests} qemu: up {ours:.1} s, virt-install {theirs:.1} s, {:.1}x",
             theirs / ours

@@ -63,7 +63,10 @@ fn transfers(lab: &Lab, name: &str, what: &str) -> Result<()> {
     };
     let ours = || lab.json(words!("data put local/{name} /{name}")).map(drop);
     let theirs = || hadoop(format!("-put {}/{name} /{name}", THERE.1));
-    show(&format!("put, {what}"), medians(3, [&|| afresh(&ours), &|| afresh(&theirs)])?);
+    show(
+        &format!("put, {what}"),
+        medians(timing::rounds(), [&|| afresh(&ours), &|| afresh(&theirs)])?,
+    );
 
     let checked = |get: &dyn Fn() -> Result<()>, folder: &str| {
         settle(lab)?;
@@ -75,7 +78,7 @@ fn transfers(lab: &Lab, name: &str, what: &str) -> Result<()> {
     let theirs = || hadoop(format!("-get /{name} {}/copy", THERE.1));
     show(
         &format!("get, {what}"),
-        medians(3, [&|| checked(&ours, &here), &|| checked(&theirs, THERE.0)])?,
+        medians(timing::rounds(), [&|| checked(&ours, &here), &|| checked(&theirs, THERE.0)])?,
     );
     Ok(())
 }

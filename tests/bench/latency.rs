@@ -31,7 +31,7 @@ fn main() -> Result<()> {
     let (few, many) = (lab_of(4)?, lab_of(22)?);
     let (near, far) = ("lab/testbed.toml", "far.toml");
     let mut times = COMMANDS.map(|_| [const { Vec::new() }; 4]);
-    for _ in 0..3 {
+    for _ in 0..timing::rounds() {
         for (way, (lab, file)) in
             [(&few, near), (&few, far), (&many, near), (&many, far)].iter().enumerate()
         {

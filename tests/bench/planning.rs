@@ -1,5 +1,6 @@
 //! `plan --offline` for 1,000 workers on 4,000 hosts, against `wc -w` on the same block report.
 
+#[expect(dead_code, reason = "other benchmarks use the rest of it")]
 mod timing;
 
 use std::{

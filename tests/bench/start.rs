@@ -25,7 +25,7 @@ fn main() -> Result<()> {
         outputs.borrow_mut().push(lab.parts("/matches")?);
         lab.json(words!("data rm /matches")).map(|_| time)
     };
-    let [fast, stock] = medians(3, [&|| grep("fast"), &|| grep("stock")])?;
+    let [fast, stock] = medians(timing::rounds(), [&|| grep("fast"), &|| grep("stock")])?;
     ensure!(outputs.take().windows(2).all(|pair| pair[0] == pair[1]), "the outputs differ");
     println!(
         "run grep, {blocks} blocks: fast {fast:.1} s, stock {stock:.1} s, {:.1}x",
@@ -36,7 +36,7 @@ fn main() -> Result<()> {
         let time = seconds(|| lab.json(words!("up --workers 4 --input /text --tuning {tuning}")))?;
         lab.json(words!("down")).map(|_| time)
     };
-    let [fast, stock] = medians(3, [&|| up("fast"), &|| up("stock")])?;
+    let [fast, stock] = medians(timing::rounds(), [&|| up("fast"), &|| up("stock")])?;
     println!("up: fast {fast:.1} s, stock {stock:.1} s, {:.1}x", stock / fast);
 
     let time = ["time", "--output=used", "--format=%e %U %S %M"];

@@ -4,6 +4,11 @@ use std::time::Instant;
 
 use anyhow::Result;
 
+/// `make bench ROUNDS=1` gives a quick look.
+pub fn rounds() -> usize {
+    std::env::var("ROUNDS").ok().and_then(|it| it.parse().ok()).unwrap_or(3).max(1)
+}
+
 pub fn seconds<T>(work: impl FnOnce() -> Result<T>) -> Result<f64> {
     let start = Instant::now();
     work()?;

@@ -103,10 +103,9 @@ fn machine(
     let folder = format!("{cluster}/{}", guest.label);
     // With fixed addresses, what the emulator has translated for one process serves the next.
     let emulated = if hypervisor == Hypervisor::Qemu { " norandmaps" } else { "" };
-    // Virtio needs none of the interrupt routes that ACPI is slow to work out.
     // The kernel hands a parameter that it does not know to init, as a variable.
     let command_line = format!(
-        "console=ttyS0 quiet panic=-1 pci=noacpi cryptomgr.notests{emulated} MORPHO_GUEST={}",
+        "console=ttyS0 quiet panic=-1 cryptomgr.notests{emulated} MORPHO_GUEST={}",
         guest.label
     );
     let os = element("os")
@@ -145,6 +144,7 @@ fn machine(
         .child(element("rng").attr("model", "virtio").child(entropy))
         .child(element("controller").attr("type", "usb").attr("model", "none"))
         .child(element("memballoon").attr("model", "none"));
+    // Only through ACPI does this kernel find a second vCPU.
     vec![os, element("features").children([element("acpi"), element("apic")]), cpu, devices]
 }
 
