@@ -20,7 +20,7 @@ const COMMANDS: [&str; 18] = [
     "topology",
     "inventory --out inventory",
     "image install",
-    "bench paper.toml --dry-run --workers 4,8",
+    "bench paper.toml --dry-run --size 1GB --workers 4,8",
     "data put files /files",
     "data ls",
     "plan --input /files",
