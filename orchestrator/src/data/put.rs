@@ -134,9 +134,10 @@ async fn upload(
         .await?;
 
     // Replicas that the NameNode has made afterwards come a few at each heartbeat.
-    let places_uploads = needs::has_our_policy(&namenode.settings(needs::is_needed).await?);
-    let blocks =
-        (block_size, if places_uploads && !chosen.confine { chosen.replication } else { 1 });
+    let in_one_pass = chosen.replication > 1
+        && !chosen.confine
+        && needs::has_our_policy(&namenode.settings(needs::is_needed).await?);
+    let blocks = (block_size, if in_one_pass { chosen.replication } else { 1 });
     let meter = Meter::default();
     let send_all = try_join_all(chosen.hosts.iter().enumerate().map(async |(at, host)| {
         let datanode = DataNode::of(hdfs.hosts, hdfs.instance, host).await?;
