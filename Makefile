@@ -1,6 +1,6 @@
 # Labs and image builds need root. Cargo itself always runs as you.
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
-KEPT := MORPHO_TEST_HYPERVISOR,CARGO_HOME,RUSTUP_HOME
+KEPT := MORPHO_TEST_HYPERVISOR,ROUNDS,CARGO_HOME,RUSTUP_HOME
 AS_ROOT := $(if $(SUDO),--config "target.'cfg(unix)'.runner='sudo --preserve-env=$(KEPT)'")
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 # What the labs' guests are: lxc, qemu or kvm.
