@@ -1,6 +1,8 @@
 package morpho;
 
+import java.lang.reflect.Method;
 import org.apache.hadoop.metrics2.lib.DefaultMetricsSystem;
+import org.apache.hadoop.service.CompositeService;
 import org.apache.hadoop.service.Service;
 import org.apache.hadoop.yarn.YarnUncaughtExceptionHandler;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
@@ -44,6 +46,15 @@ public final class LeanYarn {
     return new ResourceManager() {
       @Override
       protected void startWepApp() {}
+
+      /** The web proxy's certificate authority takes a third of the start, to make its RSA key. */
+      @Override
+      protected void serviceStart() throws Exception {
+        Method remove = CompositeService.class.getDeclaredMethod("removeService", Service.class);
+        remove.setAccessible(true);
+        remove.invoke(activeServices, getRMContext().getProxyCAManager());
+        super.serviceStart();
+      }
     };
   }
 
