@@ -1,17 +1,10 @@
 //! Uploads a file or folder. Each chosen host is sent its own runs of blocks, all at once.
 
-use std::{
-    io::SeekFrom,
-    path::{Path, PathBuf},
-    sync::{Arc, Mutex},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use futures::{TryStreamExt, future::try_join_all, stream};
 use morpho_testbed::Bytes;
-use reqwest::Body;
-use tokio::io::{AsyncReadExt, AsyncSeekExt};
-use tokio_util::io::ReaderStream;
 use walkdir::WalkDir;
 
 use super::{
@@ -22,24 +15,16 @@ use super::{
 };
 use crate::{
     error::{BadInput, refuse},
-    hadoop::{
-        checksum::{self, FileChecksum},
-        hosts::Instance,
-        needs,
-    },
+    hadoop::{hosts::Instance, needs},
     interrupt::or_stop,
     local,
     names::HdfsPath,
     placement::data::{Run, deal_blocks},
-    remote::{
-        Hosts,
-        webhdfs::{Checksum, DataNode},
-    },
+    remote::{Hosts, upload::Uploader},
 };
 
 /// Small files wait mostly on the NameNode, so several go to a host at a time.
 const UPLOADS_PER_HOST: usize = 16;
-const READ_SIZE: usize = 256 << 10;
 
 struct Source {
     local: PathBuf,
@@ -140,10 +125,11 @@ async fn upload(
     let blocks = (block_size, if in_one_pass { chosen.replication } else { 1 });
     let meter = Meter::default();
     let send_all = try_join_all(chosen.hosts.iter().enumerate().map(async |(at, host)| {
-        let datanode = DataNode::of(hdfs.hosts, hdfs.instance, host).await?;
+        let uploader = Uploader::on(hdfs.hosts, hdfs.instance, host).await?;
         let send = async |run: &Run| {
             let local = &tree.files[run.file].local;
-            (send_run(&datanode, local, run, &destination(run), blocks, &meter).await)
+            let part = (local.as_path(), run.offset..run.offset + run.length);
+            (uploader.write(part, &destination(run), blocks, |bytes| meter.add(bytes)).await)
                 .with_context(|| format!("uploading {} to {}", local.display(), host.name))
         };
         stream::iter(runs.iter().filter(|run| run.host == at).map(Ok))
@@ -159,43 +145,5 @@ async fn upload(
         namenode.concatenate(&parts[0], &parts[1..]).await?;
         namenode.rename(&parts[0], &tree.files[runs[0].file].remote).await?;
     }
-    Ok(())
-}
-
-/// Uploads a run as a file of its own, and holds what HDFS stored against what was read.
-async fn send_run(
-    datanode: &DataNode,
-    local: &Path,
-    run: &Run,
-    remote: &HdfsPath,
-    blocks @ (block_size, _): (Bytes, u16),
-    meter: &Meter,
-) -> Result<()> {
-    let mut file = tokio::fs::File::open(local).await?;
-    file.seek(SeekFrom::Start(run.offset)).await?;
-    let read = Arc::new(Mutex::new(FileChecksum::new(block_size.0)));
-    let chunks = ReaderStream::with_capacity(file.take(run.length), READ_SIZE).inspect_ok({
-        let (read, meter) = (Arc::clone(&read), meter.clone());
-        move |chunk| {
-            read.lock().expect("nothing panics under it").update(chunk);
-            meter.add(chunk.len());
-        }
-    });
-    datanode.create(remote, blocks, Body::wrap_stream(chunks)).await?;
-    let read = std::mem::take(&mut *read.lock().expect("nothing panics under it"));
-    ensure!(read.length == run.length, "the file shrank while it was read");
-    if run.length == 0 {
-        return Ok(());
-    }
-    let Checksum { algorithm, bytes } = datanode.checksum(remote).await?;
-    ensure!(
-        algorithm.ends_with(checksum::ALGORITHM),
-        "it cannot be verified: this HDFS uses {algorithm}, and not Hadoop's default checksums"
-    );
-    // The answer starts with the sizes of chunks and blocks.
-    ensure!(
-        bytes.contains(&read.finish()),
-        "its checksum in HDFS differs from that of what was read"
-    );
     Ok(())
 }

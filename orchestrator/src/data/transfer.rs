@@ -1,12 +1,6 @@
 //! Progress and a deadline for data that passes through the controller.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
-    time::Duration,
-};
+use std::{cell::Cell, time::Duration};
 
 use anyhow::Result;
 use morpho_testbed::Bytes;
@@ -15,12 +9,12 @@ use crate::wait::{self, Seen};
 
 const STALL: Duration = Duration::from_secs(180);
 
-#[derive(Clone, Default)]
-pub struct Meter(Arc<AtomicU64>);
+#[derive(Default)]
+pub struct Meter(Cell<u64>);
 
 impl Meter {
     pub fn add(&self, bytes: usize) {
-        self.0.fetch_add(bytes as u64, Ordering::Relaxed);
+        self.0.update(|it| it + bytes as u64);
     }
 
     /// Runs `transfer`, and fails it if the meter stands still for too long.
@@ -31,11 +25,7 @@ impl Meter {
         transfer: impl Future<Output = Result<()>>,
     ) -> Result<()> {
         let stalled = wait::until(what, STALL, async || {
-            Ok(Seen::Not(format!(
-                "{} of {} KiB",
-                self.0.load(Ordering::Relaxed) >> 10,
-                total.0 >> 10
-            )))
+            Ok(Seen::Not(format!("{} of {} KiB", self.0.get() >> 10, total.0 >> 10)))
         });
         tokio::select! {
             result = transfer => result,

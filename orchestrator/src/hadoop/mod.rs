@@ -1,6 +1,5 @@
 //! Hadoop's settings for each role, the commands that run jobs, and readers for its logs.
 
-pub mod checksum;
 pub mod client_log;
 pub mod clienttrace;
 pub mod guests;

@@ -22,7 +22,7 @@ pub struct Http {
 #[error("{exception}: {}", message.lines().next().unwrap_or_default())]
 pub struct Thrown {
     pub exception: String,
-    message: String,
+    pub message: String,
 }
 
 impl Http {

@@ -6,6 +6,7 @@ pub mod keys;
 pub mod libvirt;
 pub mod script;
 pub mod ssh;
+pub mod upload;
 pub mod webhdfs;
 
 use std::{cell::RefCell, collections::HashMap, rc::Rc};

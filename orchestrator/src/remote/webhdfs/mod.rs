@@ -11,9 +11,9 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use futures::TryStreamExt;
-use morpho_testbed::{Bytes, Host};
+use morpho_testbed::Host;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{Body, Method, RequestBuilder, Response};
+use reqwest::{Method, RequestBuilder, Response};
 use serde::Deserialize;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
@@ -226,8 +226,7 @@ impl NameNode {
     }
 }
 
-/// Asked directly, rather than by the NameNode's redirect, so that we choose the host: a DataNode
-/// puts the first replica of what it writes on its own disk.
+/// Asked directly, rather than by the NameNode's redirect, so that we choose the host.
 pub struct DataNode {
     http: Http,
     user: String,
@@ -249,18 +248,6 @@ impl DataNode {
     fn operation(&self, method: Method, file: &HdfsPath, name: &str) -> RequestBuilder {
         operation(&self.http, &self.user, method, file, name)
             .query(&[("namenoderpcaddress", self.namenode)])
-    }
-
-    /// Writes a new file and makes its parent folders.
-    pub async fn create(
-        &self,
-        file: &HdfsPath,
-        (block_size, replication): (Bytes, u16),
-        content: Body,
-    ) -> Result<()> {
-        let query = [("replication", replication.into()), ("blocksize", block_size.0)];
-        let request = self.operation(Method::PUT, file, "CREATE").query(&query).body(content);
-        self.http.send(request).await.map(drop)
     }
 
     pub async fn read(&self, file: &HdfsPath, range: Range<u64>) -> Result<Response> {
