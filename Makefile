@@ -1,12 +1,12 @@
 # Labs and image builds need root. Cargo itself always runs as you.
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
-KEPT := MORPHO_TEST_HYPERVISOR,ROUNDS,CARGO_HOME,RUSTUP_HOME
+KEPT := MORPHO_TEST_HYPERVISOR,ROUNDS,SEEDS,CARGO_HOME,RUSTUP_HOME
 AS_ROOT := $(if $(SUDO),--config "target.'cfg(unix)'.runner='sudo --preserve-env=$(KEPT)'")
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 # What the labs' guests are: lxc, qemu or kvm.
 HYPERVISOR ?= lxc
 
-.PHONY: demo deb test test-slow test-hosts check bench lint release packages test-packages
+.PHONY: demo deb test test-slow test-hosts chaos check fuzz bench lint release packages test-packages
 
 # WordCount in morpho and emr mode on a lab, side by side.
 demo: release
@@ -22,7 +22,12 @@ test: check
 
 # The lab tests that take too long for CI.
 test-slow: check
-	MORPHO_TEST_HYPERVISOR=$(HYPERVISOR) cargo test --locked --workspace --test lab $(AS_ROOT) -- --ignored $(ONLY)
+	MORPHO_TEST_HYPERVISOR=$(HYPERVISOR) cargo test --locked --workspace --test lab $(AS_ROOT) -- --ignored --skip chaos:: $(ONLY)
+
+# 200 seeded kills and faults, and 50 cycles of `up` and `down`. `make chaos SEEDS=40..60` runs only those seeds.
+chaos: packages
+	cargo build --locked
+	MORPHO_TEST_HYPERVISOR=$(HYPERVISOR) cargo test --locked --workspace --test lab $(AS_ROOT) -- --ignored chaos::$(if $(SEEDS),seeds)
 
 # Both packages and the Ansible roles, on bare Debian containers and a VM. It takes ONLY= too.
 test-hosts: release check
@@ -32,6 +37,10 @@ test-hosts: release check
 # The tests that need no lab.
 check: test-packages
 	cargo test --locked --workspace --lib --bins --test offline --test files
+
+# The readers' properties, on far more cases than `check` tries.
+fuzz: packages
+	PROPTEST_CASES=$(or $(CASES),200000) cargo test --locked --bins readers::
 
 # The speed figures of docs/performance.md. `make bench ONLY=planning` runs only that one.
 bench: release

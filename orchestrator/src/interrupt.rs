@@ -48,10 +48,14 @@ pub fn is_requested() -> bool {
 }
 
 /// Drops `work` at an interrupt. Only for work that is safe to drop.
-pub async fn or_stop<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::select! {
-        biased;
-        () = REQUESTED.cancelled() => bail!("interrupted"),
-        result = work => result,
+pub fn or_stop<T>(work: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
+    // Nested futures would otherwise be copied into each other, until they overflow the stack.
+    let work = Box::pin(work);
+    async {
+        tokio::select! {
+            biased;
+            () = REQUESTED.cancelled() => bail!("interrupted"),
+            result = work => result,
+        }
     }
 }

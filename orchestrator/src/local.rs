@@ -10,11 +10,13 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use tempfile::TempDir;
+
+use crate::progress;
 
 /// Runs a short program, and returns its output.
 pub fn run(program: &str, arguments: &[&str]) -> Result<String> {
     let what = || format!("`{program} {}`", shell_words::join(arguments));
+    progress::step(&format!("running {program}"), shell_words::join(arguments));
     let output = (Command::new("timeout").args(["120", program]).args(arguments))
         .stdin(Stdio::null())
         .output()
@@ -22,6 +24,15 @@ pub fn run(program: &str, arguments: &[&str]) -> Result<String> {
     let errors = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "{} failed ({}): {}", what(), output.status, errors.trim());
     Ok(String::from_utf8_lossy(&output.stdout).into())
+}
+
+/// The start of a command line whose program is killed when this process ends, however that ends.
+pub const ENDING_WITH_US: [&str; 3] = ["setpriv", "--pdeathsig", "KILL"];
+
+pub fn ending_with_us(program: &str) -> tokio::process::Command {
+    let mut command = tokio::process::Command::new(ENDING_WITH_US[0]);
+    command.args(&ENDING_WITH_US[1..]).arg(program).kill_on_drop(true);
+    command
 }
 
 /// Checks that we are root and that each program, paired with its Debian package, is installed.
@@ -43,14 +54,8 @@ pub fn state_folder() -> Result<PathBuf> {
     Ok(base.context("neither HOME nor XDG_STATE_HOME is set")?.join("morpho-orch"))
 }
 
-/// For sockets and keys. It ignores `TMPDIR`, because a socket's path must be short.
-pub fn private_folder() -> Result<TempDir> {
-    (tempfile::Builder::new().prefix("morpho-").permissions(Permissions::from_mode(0o700)))
-        .tempdir_in("/tmp")
-        .context("making a private folder in /tmp")
-}
-
 pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    progress::step("writing a file", path.display());
     let attempt = || {
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         fs::write(path, content)
@@ -60,6 +65,7 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
 
 /// Whoever reads the file, even after a crash, finds the old content or the new.
 pub fn replace(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    progress::step("replacing a file", path.display());
     let attempt = || {
         let folder = path.parent().unwrap_or(Path::new("."));
         fs::create_dir_all(folder)?;

@@ -27,6 +27,8 @@ mod names;
 mod placement;
 mod plan;
 mod progress;
+#[cfg(test)]
+mod readers;
 mod remote;
 mod report;
 #[cfg(test)]
@@ -34,6 +36,8 @@ mod samples;
 mod setup;
 mod stats;
 mod table;
+mod task;
+mod temporary;
 mod trial;
 mod wait;
 mod xml;

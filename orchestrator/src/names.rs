@@ -146,6 +146,14 @@ impl FromStr for HdfsPath {
         if parts.iter().any(|part| [".", ".."].contains(part)) {
             return Err("an HDFS path cannot have a `.` or `..` part".into());
         }
+        if parts.iter().any(|part| part.len() > 255) || parts.len() > 900 || path.len() > 7000 {
+            return Err(
+                "an HDFS path has at most 7,000 bytes and 900 parts, of 255 bytes each".into()
+            );
+        }
+        if parts.first() == Some(&".reserved") {
+            return Err("/.reserved is HDFS's own".into());
+        }
         Ok(Self::root().join(&parts.join("/")))
     }
 }

@@ -55,3 +55,9 @@ impl Ticker {
         }
     }
 }
+
+/// Announces, under `--verbose`, something that acts outside this process. `what` is the same
+/// whatever it acts `on`, and the chaos tests kill a command at each that they hear.
+pub fn step(what: &str, on: impl fmt::Display) {
+    tracing::debug!("step: {what}: {on}");
+}

@@ -60,6 +60,10 @@ pub fn domain(vcpus: u32, memory_gib: u64) -> Domain {
 /// A host of 12 cores with two threads, and 16 GiB. Each interface has a name, a kind (empty for a
 /// card) and an address (or none). The first has the default route.
 pub fn facts(interfaces: &[(&str, &str, &str)]) -> Facts {
+    Facts::read(&printed_facts(interfaces)).unwrap()
+}
+
+pub fn printed_facts(interfaces: &[(&str, &str, &str)]) -> String {
     use serde_json::json;
     let (mut links, mut routes) =
         (Vec::new(), vec![json!({"dst": "default", "dev": interfaces[0].0})]);
@@ -79,13 +83,12 @@ pub fn facts(interfaces: &[(&str, &str, &str)]) -> Facts {
     let root = json!({"filesystems": [
         {"target": "/", "source": "/dev/sda1", "fstype": "ext4", "avail": 1_u64 << 36, "size": 1_u64 << 37}
     ]});
-    let text = format!(
+    format!(
         "user ada\nkvm\n{cpus}MemTotal: 16300000\nMemAvailable: 15000000\nstorage {root}\ndisks {root}\n\
          interfaces {}\nroutes {}\nlogin \nspeed eth1 10000\n",
         json!(links),
         json!(routes)
-    );
-    Facts::read(&text).unwrap()
+    )
 }
 
 /// Two cases, three times.

@@ -6,6 +6,7 @@ use ipnetwork::Ipv4Network;
 
 use crate::{BUILT_IN_TYPES, Bytes, Fabric, Host, Role, Testbed, diagnostic::Problem};
 
+const MOST_HOSTS: usize = 20_000;
 const MOST_CORES: u32 = 4096;
 /// The NameNode's topology table has a line for each address of a pool.
 const LARGEST_POOL_PREFIX: u8 = 20;
@@ -21,6 +22,11 @@ impl Problems {
 
 pub fn all(testbed: &Testbed) -> Vec<Problem> {
     let mut problems = Problems::default();
+    if testbed.hosts.len() > MOST_HOSTS {
+        let message = format!("a testbed has at most {MOST_HOSTS} hosts");
+        problems.add(format!("hosts.{MOST_HOSTS}"), message, "make several of it");
+        return problems.0;
+    }
     check_settings(testbed, &mut problems);
     check_hdfs(testbed, &mut problems);
     check_fabric(testbed, &mut problems);

@@ -1,6 +1,6 @@
 //! `up`, `status`, `ssh`, `logs` and `down`, and the lab that they run on.
 
-use std::fs;
+use std::{collections::HashSet, fs};
 
 use anyhow::Result;
 
@@ -69,6 +69,10 @@ pub fn a_cluster_is_capped_reachable_and_removed_without_its_data(lab: &Lab) -> 
     assert_has(&lab.text(words!("logs w01"))?, "Registered with ResourceManager");
     lab.exits(7, words!("ssh -- exit 7"))?;
 
+    assert_eq!(
+        lab.json(words!("up --workers 2 --vm-type b --input", SMALL_PATH))?["vms"],
+        plan["vms"]
+    );
     assert_has(&lab.exits(2, words!("up"))?, "already has a cluster named ada");
     assert_has(&lab.exits(2, words!("down --name ada --owner eve"))?, "belongs to ada");
     assert_eq!(list(&lab.json(words!("down"))?["removed"]).len(), 3);
@@ -99,6 +103,15 @@ pub fn foreign_domains_count_and_survive(lab: &Lab) -> Result<()> {
         "a1: fits 1, then lacks cores (0 free, 1 needed); it already has morpho-ada-w09",
     );
     assert_has(&collision?, "exists and is not ours");
+
+    // A copy of a guest has its mark, but is not ours.
+    let host = string(&lab.json(words!("up --workers 1"))?["vms"][1]["host"]).to_owned();
+    let virsh =
+        format!("virsh -c {}:///system", if hypervisor() == "lxc" { "lxc" } else { "qemu" });
+    let copy = "dumpxml --inactive morpho-ada-w01 | sed '/<uuid>/d; /<name>/s/w01/w02/'";
+    lab.on_host(&host, &format!("{virsh} {copy} | {virsh} define /dev/stdin"))?;
+    lab.json(words!("down"))?;
+    lab.on_host(&host, &format!("{virsh} undefine morpho-ada-w02"))?;
     lab.assert_nothing_left()
 }
 
@@ -112,6 +125,34 @@ pub fn of_two_that_race_for_the_last_room_one_is_refused(lab: &Lab) -> Result<()
         racers.into_iter().map(|racer| Ok(racer?.finish()?.0)).collect::<Result<Vec<_>>>()?;
     codes.sort_unstable();
     assert_eq!(codes, [Some(0), Some(3)]);
+    Ok(())
+}
+
+pub fn two_at_once_share_no_name_address_or_core(lab: &Lab) -> Result<()> {
+    let testbed = fs::read_to_string(lab.path("lab/testbed.toml"))?;
+    let mut testbed: toml::Table = testbed.parse()?;
+    // Each worker's host has two cores to pin, as every machine that runs a lab does.
+    for host in testbed["hosts"].as_array_mut().into_iter().flatten().skip(1) {
+        let pinning: toml::Table =
+            "cores = 2\npin = true\nreserve = { cores = 0, memory = '1GiB' }".parse()?;
+        host.as_table_mut().into_iter().for_each(|host| host.extend(pinning.clone()));
+    }
+    fs::write(lab.path("pinned.toml"), testbed.to_string())?;
+    let up = |owner| lab.json(words!("up --testbed pinned.toml --workers 4 --owner {owner}"));
+    let (one, two) = std::thread::scope(|scope| {
+        let (one, two) = (scope.spawn(|| up("one")), up("two"));
+        (one.join().expect("it does not panic"), two)
+    });
+    let plans = [one?, two?];
+    let guests: Vec<_> = plans.iter().flat_map(|plan| list(&plan["vms"])).collect();
+    for key in ["name", "address", "mac"] {
+        assert_eq!(guests.iter().map(|it| string(&it[key])).collect::<HashSet<_>>().len(), 10);
+    }
+    let pinned =
+        guests.iter().flat_map(|it| list(&it["cores"]).iter().map(|core| (&it["host"], core)));
+    assert_eq!(pinned.collect::<HashSet<_>>().len(), 8);
+    lab.exits(3, words!("up --testbed pinned.toml --workers 1"))?;
+    assert_has(&lab.exits(2, words!("up --name one"))?, "one already has");
     Ok(())
 }
 

@@ -30,6 +30,7 @@ pub fn an_existing_output_is_never_overwritten(lab: &Lab) -> Result<()> {
         assert_has(&errors, "already exists");
         assert!(!errors.contains("starting"), "{errors}");
     }
+    assert_has(&lab.exits(2, words!("data put original.toml /.morpho/mine"))?, "unfinished work");
     let below_a_file = format!("{SMALL_PATH}/out");
     assert_has(
         &lab.exits(2, words!("run wordcount --input", SMALL_PATH, "--output", below_a_file))?,
@@ -84,6 +85,36 @@ pub fn an_interrupt_leaves_no_guest(lab: &Lab) -> Result<()> {
         assert_no_trace_of(lab, "/out/interrupted")?;
     }
     Ok(())
+}
+
+pub fn a_killed_job_is_a_leftover_that_is_picked_up_or_ended(lab: &Lab) -> Result<()> {
+    put_small(lab)?;
+    lab.json(words!("up --workers 2"))?;
+    let run = |output: &str| {
+        words!("run wordcount --on ada --output {output} --input", SMALL_PATH).clone()
+    };
+    let kill = |output| {
+        let mut running = lab.spawn(&[run(output), vec!["-v".into()]].concat())?;
+        running.wait_for("Submitted application")?;
+        assert_has(&lab.exits(2, &run(output))?, "another command is at work");
+        running.kill()?;
+        let status = lab.json(words!("status"))?;
+        assert_eq!(status["leftovers"][0]["command"], "run");
+        anyhow::Ok(string(&status["leftovers"][0]["name"]).to_owned())
+    };
+    kill("/out/picked-up")?;
+    assert_has(&lab.json(&run("/out/picked-up"))?["caveats"].to_string(), "picked up");
+    assert_eq!(read_counts(&lab.parts("/out/picked-up")?), word_counts(&SMALL, |_| true));
+    let submitted = "grep -c 'submitted by user' /scratch/logs/resourcemanager.log";
+    assert_eq!(lab.in_guest("master", submitted)?, "1\n");
+
+    let name = kill("/out/given-up")?;
+    assert_has(&lab.exits(2, words!("down --name {name} --owner eve"))?, "belongs to ada");
+    assert!(list(&lab.json(words!("down --leftovers --owner eve"))?["cleared"]).is_empty());
+    assert_eq!(lab.json(words!("down --leftovers"))?["cleared"][0], *name);
+    assert_has(&lab.in_guest("master", "hadoop yarn application -list 2>&1")?, "]):0");
+    lab.json(words!("down"))?;
+    assert_no_trace_of(lab, "/out/given-up")
 }
 
 pub fn a_cluster_with_the_only_copy_of_an_output_is_kept(lab: &Lab) -> Result<()> {

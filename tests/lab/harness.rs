@@ -2,14 +2,17 @@
 
 use std::{
     env, fmt, fs,
-    io::{BufRead, BufReader, Read},
+    io::{BufRead, BufReader},
     path::{Path, PathBuf},
-    process::{Child, ChildStderr, Command, ExitCode, Output, Stdio},
+    process::{Child, Command, ExitCode, Output, Stdio},
+    sync::mpsc::{self, Receiver},
+    thread,
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use libtest_mimic::{Arguments, Completion, Trial};
 use nix::{
+    errno::Errno,
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
@@ -156,10 +159,7 @@ impl Lab {
     }
 
     pub fn spawn(&self, arguments: &[String]) -> Result<Running> {
-        let mut child =
-            self.command(arguments)?.stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
-        let progress = BufReader::new(child.stderr.take().context("no standard error")?);
-        Ok(Running { child, progress })
+        Running::start(self.command(arguments)?)
     }
 
     /// Expects this exit code, and returns standard error.
@@ -211,8 +211,9 @@ impl Lab {
 
     /// Keeps one test's failure from spoiling the next.
     pub fn remove_clusters(&self) -> Result<()> {
-        for cluster in list(&self.json(words!("status"))?["clusters"]) {
-            let name = string(&cluster["name"]);
+        let status = self.json(words!("status"))?;
+        for left in list(&status["clusters"]).iter().chain(list(&status["leftovers"])) {
+            let name = string(&left["name"]);
             self.json(words!("down --name {name} --any-owner --discard-output"))?;
         }
         Ok(())
@@ -221,7 +222,7 @@ impl Lab {
     /// Looks at the hosts themselves, not at what `status` says of them.
     pub fn assert_nothing_left(&self) -> Result<()> {
         let look = "for driver in lxc qemu; do virsh -q -c $driver:///system list --all; done; \
-                    ls -A /run/morpho/clusters 2>/dev/null | grep -v '^[.].*lock$'; \
+                    ls -A /run/morpho/clusters 2>/dev/null; \
                     grep /clusters/ /proc/mounts; true";
         for host in ["head", "a1", "a2", "a3", "a4"] {
             assert_eq!(self.on_host(host, look)?.trim(), "", "on {host}");
@@ -244,34 +245,62 @@ impl Drop for Lab {
 
 pub struct Running {
     child: Child,
-    progress: BufReader<ChildStderr>,
+    progress: Receiver<String>,
+    /// The child of our child, `timeout`, which cannot pass SIGKILL on.
+    command: Option<Pid>,
 }
 
 impl Running {
-    /// The command's own deadline bounds this.
+    pub fn start(mut command: Command) -> Result<Self> {
+        let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+        let lines = BufReader::new(child.stderr.take().context("no standard error")?).lines();
+        // Read at once, or a command that says much would stand still while a test acts.
+        let (send, progress) = mpsc::channel();
+        thread::spawn(move || {
+            lines.map_while(Result::ok).try_for_each(|line| send.send(line + "\n"))
+        });
+        Ok(Self { child, progress, command: None })
+    }
+
     pub fn wait_for(&mut self, text: &str) -> Result<()> {
+        self.wait_until(|line| line.contains(text))
+            .map(drop)
+            .with_context(|| format!("waiting for `{text}`"))
+    }
+
+    /// Returns the first line of progress that is `wanted`. The command's own deadline bounds this.
+    pub fn wait_until(&mut self, wanted: impl Fn(&str) -> bool) -> Result<String> {
         let mut seen = String::new();
-        while self.progress.read_line(&mut seen)? > 0 {
-            if seen.contains(text) {
-                return Ok(());
+        for line in &self.progress {
+            // Found now, so that a kill follows its moment closely.
+            if self.command.is_none() {
+                let id = self.child.id();
+                let children = fs::read_to_string(format!("/proc/{id}/task/{id}/children"))?;
+                self.command = children.trim().parse().ok().map(Pid::from_raw);
             }
+            if wanted(&line) {
+                return Ok(line);
+            }
+            seen += &line;
         }
-        bail!("it ended without printing `{text}`:\n{seen}")
+        bail!("it ended first:\n{seen}")
     }
 
     pub fn interrupt(&self) -> Result<()> {
         Ok(kill(Pid::from_raw(self.child.id().try_into()?), Signal::SIGINT)?)
     }
 
-    /// Our child is `timeout`, which cannot pass SIGKILL on.
-    pub fn kill(self) -> Result<()> {
-        succeed(Command::new("pkill").args(["-KILL", "--parent", &self.child.id().to_string()]))?;
+    /// For a command that has been waited for. It may just have ended by itself.
+    pub fn kill(mut self) -> Result<()> {
+        if let (Some(command), None) = (self.command, self.child.try_wait()?) {
+            kill(command, Signal::SIGKILL)
+                .or_else(|error| if error == Errno::ESRCH { Ok(()) } else { Err(error) })?;
+        }
         self.finish().map(drop)
     }
 
     pub fn finish(mut self) -> Result<(Option<i32>, String)> {
-        let mut errors = String::new();
-        self.progress.read_to_string(&mut errors)?;
+        let errors = self.progress.iter().collect();
         Ok((self.child.wait()?.code(), errors))
     }
 

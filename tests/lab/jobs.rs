@@ -204,15 +204,16 @@ pub fn every_workload_is_right_in_emr_mode(lab: &Lab) -> Result<()> {
     lab.json(words!("down")).map(drop)
 }
 
-/// Compiles `fixtures/PrefixCount.java` against the image's Hadoop.
+/// Compiles the jobs in `fixtures` against the image's Hadoop.
 pub fn build_jar(lab: &Lab) -> Result<()> {
     if lab.path("own.jar").exists() {
         return Ok(());
     }
     let image = lab.json(words!("image build"))?;
     fs::write(lab.path("PrefixCount.java"), include_str!("../fixtures/PrefixCount.java"))?;
+    fs::write(lab.path("Shell.java"), include_str!("../fixtures/Shell.java"))?;
     let script = r#"debugfs -R 'rdump /opt/hadoop/lib .' "$0/root.img"
-        javac --release 17 -Xlint:all,-path,-classfile -Werror -proc:none -cp 'lib/*' -d classes PrefixCount.java
+        javac --release 17 -Xlint:all,-path,-classfile -Werror -proc:none -cp 'lib/*' -d classes *.java
         jar --create --file own.jar --main-class PrefixCount -C classes ."#;
     succeed(
         Command::new("sh").args(["-ec", script, string(&image["path"])]).current_dir(lab.path("")),

@@ -1,7 +1,9 @@
 //! End-to-end tests: the real binary, on labs with real libvirt, ssh and Hadoop.
 
+mod access;
 mod answers;
 mod campaigns;
+mod chaos;
 mod clusters;
 mod data;
 mod failures;
@@ -25,6 +27,10 @@ fn main() -> ExitCode {
         clusters::a_cluster_is_capped_reachable_and_removed_without_its_data,
         clusters::foreign_domains_count_and_survive,
         clusters::of_two_that_race_for_the_last_room_one_is_refused,
+        clusters::two_at_once_share_no_name_address_or_core,
+        access::a_users_jar_is_kept_from_root_the_host_and_its_libvirt,
+        access::a_guest_takes_only_its_clusters_key_and_knows_all_names,
+        access::names_paths_and_patterns_stay_text,
         clusters::the_image_is_sent_to_a_host_once,
         hosts::check_passes_a_sound_testbed_and_measures_its_links,
         hosts::check_finds_every_fault_at_once,
@@ -54,16 +60,20 @@ fn main() -> ExitCode {
         failures::a_failed_task_is_shown_and_its_logs_are_kept,
         failures::a_job_that_has_lost_all_its_workers_ends,
         failures::an_interrupt_leaves_no_guest,
+        failures::a_killed_job_is_a_leftover_that_is_picked_up_or_ended,
         failures::a_cluster_with_the_only_copy_of_an_output_is_kept,
     ];
     let on_their_own = named![fn() -> Result<()>:
         machines::qemu_guests_run_a_job_on_their_pinned_cores,
         machines::kvm_guests_do_too,
+        chaos::a_sample_of_seeds_and_cycles_leaves_no_trace,
         machines::a_lab_that_does_not_fit_in_memory_is_refused,
     ];
 
-    // `make test-slow` runs these.
+    // `make chaos` runs the first two, and `make test-slow` the others.
     let slow = named![fn() -> Result<()>:
+        chaos::fifty_cycles,
+        chaos::seeds,
         machines::the_papers_testbed_runs_sixteen_workers,
         campaigns::every_workload_is_found_right_in_a_campaign,
         campaigns::guests_that_share_a_disk_slow_down_and_account_for_its_bytes,

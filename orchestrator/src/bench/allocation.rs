@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use morpho_testbed::Testbed;
 use sha2::{Digest, Sha256};
 
 use crate::{
     hadoop::hosts::Instance,
     host::Facts,
     image,
-    plan::Tuning,
+    plan::{Tuning, domain},
     remote::{Hosts, for_each, webhdfs::NameNode},
     trial::record::{Allocation, Hardware, Racks},
 };
@@ -38,8 +39,11 @@ pub async fn identify(hosts: &Hosts, tuning: Tuning) -> Result<Allocation> {
         true => Racks::Physical,
         false => Racks::Labels,
     };
-    let hardware: BTreeMap<_, _> =
-        all.iter().map(|host| host.name.clone()).zip(facts.into_iter().map(hardware)).collect();
+    let hardware: BTreeMap<_, _> = all
+        .iter()
+        .map(|host| host.name.clone())
+        .zip(facts.into_iter().map(|it| hardware(&testbed, it)))
+        .collect();
     // A kernel's own share of memory differs a little from boot to boot.
     let machines: Vec<_> =
         hardware.values().map(|it| (&it.processor, &it.kernel, it.threads)).collect();
@@ -51,14 +55,16 @@ pub async fn identify(hosts: &Hosts, tuning: Tuning) -> Result<Allocation> {
         version: version.into(),
         image,
         tuning: tuning.to_string(),
+        guest_cpu: domain::cpu_model(testbed.hypervisor).into(),
         racks,
         testbed,
         hosts: hardware,
     })
 }
 
-fn hardware(facts: Facts) -> Hardware {
+fn hardware(testbed: &Testbed, facts: Facts) -> Hardware {
     Hardware {
+        links: facts.interfaces.ports_of(&testbed.network.bridge),
         cores: facts.topology.physical_cores().len(),
         threads: facts.topology.cpus.len(),
         processor: facts.processor,

@@ -19,6 +19,7 @@ use crate::{
     job,
     names::{ClusterName, HdfsPath},
     plan::{Mode, Request},
+    task::Record,
     trial::digest::{Digest, Readings},
 };
 
@@ -112,8 +113,9 @@ async fn prepare(campaign: &Campaign<'_>, dataset: &Dataset, cases: &[&Case]) ->
             scratch: Some(Bytes::mib(512)),
             ..Request::new(campaign.cluster.clone(), owner, Mode::Morpho)
         };
-        let cluster = cluster::up(hosts, Some(&known.blocks), &request).await?;
+        let task = cluster::begin(hosts, &request.name, Record::new(owner, "bench")).await?;
         let work = async {
+            let cluster = cluster::up(&task, Some(&known.blocks), &request).await?;
             for (name, workload) in &undigested {
                 tracing::info!("working out the right output of {name}");
                 let Readings { input, pattern, .. } = Readings::of(workload);
@@ -127,11 +129,11 @@ async fn prepare(campaign: &Campaign<'_>, dataset: &Dataset, cases: &[&Case]) ->
                 known.digests.insert((*name).clone(), or_stop(digest).await?);
             }
             if needs_copy {
-                job::make_mirror(&cluster, &path, campaign.options.timeout).await?;
+                job::make_mirror(&task, &cluster, &path, campaign.options.timeout).await?;
             }
             Ok(())
         };
-        cluster.remove_after(work.await).await?;
+        cluster::attend(&task, work).await?;
     }
     write_json(&file, &known)?;
     Ok(known)

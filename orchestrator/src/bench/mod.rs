@@ -12,7 +12,7 @@ mod watch;
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
@@ -26,7 +26,7 @@ use crate::{
     interrupt::{self, or_stop},
     names::{ClusterName, HdfsPath},
     plan::paths,
-    remote::{Hosts, script::Script},
+    remote::{Hosts, lease::Lease},
     trial::record::{Outcome, Record},
 };
 
@@ -60,19 +60,17 @@ struct Campaign<'a> {
 }
 
 pub async fn run(hosts: &Hosts, bundle: &Bundle, options: &Options) -> Result<Ending> {
-    let started = async {
-        let lock = Script::new(
-            "making sure that the campaign is not running elsewhere",
-            include_str!("../cluster/lock.sh"),
-        )
-        .args([
-            format!("{}/.bench-{}.lock", paths::clusters(hosts.testbed.master()), bundle.id),
-            "5".into(),
-        ]);
-        let lock = hosts.ssh(hosts.testbed.master()).await?.hold(lock).await?;
-        Ok((lock, allocation::identify(hosts, bundle.experiment.tuning).await?))
+    let master = hosts.testbed.master();
+    let lock = async {
+        let file = format!("{}/.bench-{}.lock", paths::clusters(master), bundle.id);
+        let lock = Lease::take(hosts.ssh(master).await?, file, Duration::from_secs(5)).await;
+        lock.context("making sure that the campaign is not running elsewhere")
     };
-    let (_lock, allocation) = or_stop(started).await?;
+    or_stop(lock).await?.during(Box::pin(run_alone(hosts, bundle, options))).await
+}
+
+async fn run_alone(hosts: &Hosts, bundle: &Bundle, options: &Options) -> Result<Ending> {
+    let allocation = or_stop(allocation::identify(hosts, bundle.experiment.tuning)).await?;
     bundle.add_allocation(&allocation)?;
     let campaign = Campaign {
         hosts,
@@ -147,9 +145,7 @@ impl Campaign<'_> {
     async fn attempt(&self, repeat: u32, case: &Case, datasets: &Datasets) -> Result<Record> {
         let (id, started) =
             (Timestamp::now().strftime("%Y%m%d-%H%M%S%.3f").to_string(), Instant::now());
-        // A connection that was lost in one trial must not fail all that follow.
-        let hosts = Hosts::new(self.hosts.testbed.clone());
-        let outcome = match trial::run(self, &hosts, &id, repeat, case, datasets).await {
+        let outcome = match trial::run(self, &id, repeat, case, datasets).await {
             // Its checks may have been cut short too.
             _ if interrupt::is_requested() => {
                 bail!("interrupted; the same command resumes the campaign")
@@ -177,22 +173,11 @@ impl Campaign<'_> {
 
     /// Removes the campaign's cluster and output, which only it has the names of.
     async fn clear_up(&self) -> Result<()> {
-        let hosts = Hosts::new(self.hosts.testbed.clone());
         let may =
             Permissions { owner: &self.options.owner, any_owner: false, discard_output: true };
-        cluster::down(&hosts, hosts.testbed.guest_hosts(), &self.cluster, &may).await?;
-        for instance in Instance::all(&hosts.testbed) {
-            let namenode = Hdfs::open(&hosts, instance).await?.namenode;
-            namenode.delete(&self.output).await?;
-            let (root, ours) = (HdfsPath::work_root(), self.cluster.to_string());
-            if namenode.kind(&root).await?.is_some() {
-                let folders = namenode.block_map(&root).await?.folders;
-                for folder in
-                    folders.iter().filter(|it| it.parent() == root && it.name().starts_with(&ours))
-                {
-                    namenode.delete(folder).await?;
-                }
-            }
+        cluster::down(self.hosts, &self.cluster, &may).await?;
+        for instance in Instance::all(&self.hosts.testbed) {
+            Hdfs::open(self.hosts, instance).await?.namenode.delete(&self.output).await?;
         }
         Ok(())
     }

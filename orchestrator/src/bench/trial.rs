@@ -23,7 +23,7 @@ use crate::{
     measure::sampler::{Sampled, Sampler},
     names::HdfsPath,
     plan::{GuestRole, Plan},
-    remote::{Hosts, script::Script},
+    remote::script::Script,
     trial::{
         Timeline, Trial,
         digest::{Digest, Readings},
@@ -36,13 +36,12 @@ const COLD_SHARE: f64 = 0.9;
 
 pub(super) async fn run(
     campaign: &Campaign<'_>,
-    hosts: &Hosts,
     id: &str,
     repeat: u32,
     case: &Case,
     datasets: &Datasets,
 ) -> Result<Ran> {
-    let (bundle, owner) = (campaign.bundle, &campaign.options.owner);
+    let (hosts, bundle, owner) = (campaign.hosts, campaign.bundle, &campaign.options.owner);
     let (mut workload, _) =
         bundle.experiment.workload(&case.setup.workload).context("the workload is unknown")?;
     if let Workload::Jar { file, .. } = &mut workload {
@@ -160,7 +159,7 @@ impl Witness for Observer<'_> {
         self.watch.guests_are_working.set(true);
     }
 
-    async fn after(&mut self, cluster: &Cluster<'_>, applications: &[String]) {
+    async fn after(&mut self, cluster: &Cluster<'_>, work: &HdfsPath, applications: &[String]) {
         self.watch.guests_are_working.set(false);
         // A DataNode's writes count when it makes them, and its disk's only when they reach it.
         or_stop(prepare::flush(cluster.hosts))
@@ -179,17 +178,18 @@ impl Witness for Observer<'_> {
             verify::digest(cluster, &self.lasting.namenode, &blocks, output, pattern).await
         };
         let (output, histories) =
-            (or_stop(output).await, or_stop(histories(cluster, applications)).await);
+            (or_stop(output).await, or_stop(histories(cluster, work, applications)).await);
         self.seen = Some(Seen { plan: cluster.plan.clone(), sampled, span, histories, output });
     }
 }
 
-async fn histories(cluster: &Cluster<'_>, applications: &[String]) -> Result<String> {
-    let folder = guests::history_folder(
-        &cluster.plan,
-        &HdfsPath::work_folder(&cluster.plan.name.to_string()),
-    );
-    let script = Script::new("reading the job's history", r#"hadoop fs -cat "$@""#)
+async fn histories(
+    cluster: &Cluster<'_>,
+    work: &HdfsPath,
+    applications: &[String],
+) -> Result<String> {
+    let folder = guests::history_folder(work);
+    let script = Script::as_hadoop("reading the job's history", r#"hadoop fs -cat "$@""#)
         .args(applications.iter().map(|id| format!("{folder}/*/job_{id}-*.jhist")))
         .within(Duration::from_secs(120).mul_f64(cluster.plan.slowdown()));
     cluster.login(cluster.plan.master()).await?.run(script).await

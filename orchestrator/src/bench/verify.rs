@@ -33,7 +33,7 @@ pub async fn digest(
         let seconds =
             120 + files.iter().map(|file| file.size().0).sum::<u64>() / SLOWEST_BYTES_PER_SECOND;
         // Hadoop's own start is quick with the first compiler, and hashing with the second.
-        let script = Script::new(
+        let script = Script::as_hadoop(
             "digesting",
             r#"_JAVA_OPTIONS=-XX:TieredStopAtLevel=4 hadoop morpho.Digest "$@""#,
         )

@@ -50,11 +50,11 @@ pub async fn check(hosts: &Hosts, reached: &[&Host], report: &mut Report) {
 async fn read(hosts: &Hosts, host: &Host) -> Result<Reading> {
     let clock =
         Script::new("reading the clock", "echo ready; while read -r _; do date +%s.%N; done");
-    let mut clock = hosts.ssh(host).await?.hold(clock).await?;
+    let (mut clock, _) = hosts.ssh(host).await?.hold(clock).await?;
     let mut best = Reading { lead: 0.0, doubt: f64::INFINITY };
     for _ in 0..READINGS {
         let (before, theirs, after) =
-            (local::now(), clock.ask().await?.trim().parse::<f64>()?, local::now());
+            (local::now(), clock.ask("").await?.trim().parse::<f64>()?, local::now());
         if (after - before) / 2.0 < best.doubt {
             best = Reading { lead: theirs - (before + after) / 2.0, doubt: (after - before) / 2.0 };
         }

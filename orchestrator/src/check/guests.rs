@@ -12,11 +12,12 @@ use crate::{
     error::DoesNotFit,
     finding::{Findings, Topic},
     hadoop::hosts::Instance,
-    interrupt::or_stop,
+    interrupt::{self, or_stop},
     local,
     names::ClusterName,
     plan::{Guest, Mode, Request},
     remote::{Hosts, script::Script},
+    task::{Record, Task},
 };
 
 /// An IPv4 and an ICMP header.
@@ -29,7 +30,7 @@ const PREREQUISITES: [Topic; 8] = {
     [Ssh, Libvirt, Programs, Kvm, Cores, Memory, Disk, Bridge]
 };
 
-/// Fails only if it is interrupted, or cannot remove its guests.
+/// Fails only if it is interrupted.
 pub async fn check(all: &Hosts, owner: &str, report: &mut Report) -> Result<()> {
     let master = all.testbed.master();
     let mut testbed = all.testbed.clone();
@@ -52,30 +53,35 @@ pub async fn check(all: &Hosts, owner: &str, report: &mut Report) -> Result<()> 
         ..Request::new(name, owner, Mode::Blind)
     };
     let hosts = Hosts::new(testbed);
-    let (cluster, outcomes) = match cluster::boot_probes(&hosts, &request).await {
-        Ok(probed) => probed,
-        Err(error) => {
+    let mut probe = async |task: &Task<'_>| {
+        let (cluster, outcomes) = cluster::boot_probes(task, &request).await?;
+        let booted = judge_boots(&cluster, outcomes, report);
+        tracing::info!("sending full-size packets from each guest");
+        let targets = targets(&all.testbed, &booted, report);
+        let reached = join_all(booted.iter().map(|guest| reach(&cluster, guest, &targets)));
+        for found in or_stop(async { Ok(reached.await) }).await? {
+            report.problems.include(found);
+        }
+        Ok(())
+    };
+    let probed = async {
+        let task = cluster::begin(&hosts, &request.name, Record::new(owner, "check")).await?;
+        cluster::attend(&task, probe(&task)).await
+    };
+    match probed.await {
+        Err(error) if !interrupt::is_requested() => {
             let (about, problem) = (
                 report.problems.about(Topic::Guests, &master.name),
-                format!("no guest was tried: {error:#}"),
+                format!("the guests could not be tried: {error:#}"),
             );
             match error.is::<DoesNotFit>() {
                 true => about.warning(problem, "check again when the hosts have room"),
                 false => about.error(problem, "`up` would fail in the same way; mend that cause"),
             }
-            return or_stop(async { Ok(()) }).await;
+            Ok(())
         }
-    };
-    let probed = or_stop(async {
-        let booted = judge_boots(&cluster, outcomes, report);
-        tracing::info!("sending full-size packets from each guest");
-        let targets = targets(&all.testbed, &booted, report);
-        for found in join_all(booted.iter().map(|guest| reach(&cluster, guest, &targets))).await {
-            report.problems.include(found);
-        }
-        Ok(())
-    });
-    cluster.remove_after(probed.await).await
+        probed => probed,
+    }
 }
 
 /// Returns one guest of each host that booted its own.

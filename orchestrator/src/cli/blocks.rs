@@ -8,9 +8,8 @@ use std::{
 
 use anyhow::Result;
 use clap::Args;
-use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::{Global, Output};
+use super::{Global, Output, decoded};
 use crate::{
     blocks::{BlockMap, Summary, fsck},
     data::{Hdfs, inspect},
@@ -41,11 +40,7 @@ pub async fn read_report(file: &Path, partial: bool) -> Result<BlockMap> {
         let open = || -> io::Result<Box<dyn Read>> {
             Ok(if from_stdin { Box::new(io::stdin()) } else { Box::new(File::open(&file)?) })
         };
-        let read = |bytes| {
-            let text =
-                DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-            fsck::read(BufReader::with_capacity(1 << 18, text), partial)
-        };
+        let read = |bytes| fsck::read(BufReader::with_capacity(1 << 18, decoded(bytes)), partial);
         open()
             .map_err(fsck::Refused::Unreadable)
             .and_then(read)

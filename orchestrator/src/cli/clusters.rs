@@ -7,12 +7,22 @@ use clap::Args;
 use serde_json::json;
 
 use super::{Global, Name, Output};
-use crate::cluster::{self, Cluster, Permissions, status::ClusterStatus};
-use crate::table::{row, table};
+use crate::{
+    cluster::{
+        self, Cluster, Permissions,
+        status::{ClusterStatus, Leftover},
+    },
+    error,
+    remote::Hosts,
+    table::{row, table},
+    task,
+};
 
 pub async fn status(global: &Global) -> Result<Output> {
     let status = cluster::status::status(&global.hosts()?).await;
-    let mut text = status.clusters.iter().map(describe).collect::<Vec<_>>().join("\n\n");
+    let parts =
+        status.clusters.iter().map(describe).chain(status.leftovers.iter().map(describe_leftover));
+    let mut text = parts.collect::<Vec<_>>().join("\n\n");
     if text.is_empty() && status.errors.is_empty() {
         text = "There are no clusters.".into();
     }
@@ -22,6 +32,16 @@ pub async fn status(global: &Global) -> Result<Output> {
     } else {
         output.failing(&status.errors.join("\nerror: "), 1)
     })
+}
+
+fn describe_leftover(Leftover { name, owner, command, holds_only_output }: &Leftover) -> String {
+    let advice = match holds_only_output {
+        true => format!("It has the only copy of an output; see `morpho-orch store --name {name}`"),
+        false => {
+            format!("The same command finishes it, and `morpho-orch down --name {name}` clears it")
+        }
+    };
+    format!("Leftover {name}, from a `{command}` of {owner}'s that did not end. {advice}")
 }
 
 fn describe(cluster: &ClusterStatus) -> String {
@@ -110,6 +130,9 @@ pub async fn logs(global: &Global, arguments: LogsArguments) -> Result<Output> {
 pub struct DownArguments {
     #[command(flatten)]
     name: Name,
+    /// Instead, clear all your leftovers that `status` shows
+    #[arg(long, conflicts_with = "name")]
+    leftovers: bool,
     /// Remove it even if it is someone else's
     #[arg(long)]
     any_owner: bool,
@@ -120,14 +143,28 @@ pub struct DownArguments {
 
 pub async fn down(
     global: &Global,
-    DownArguments { name, any_owner, discard_output }: DownArguments,
+    DownArguments { name, leftovers, any_owner, discard_output }: DownArguments,
 ) -> Result<Output> {
     let (hosts, name) = (global.hosts()?, name.resolve(global)?);
     let may = Permissions { owner: &global.owner()?, any_owner, discard_output };
-    let removed = cluster::down(&hosts, hosts.testbed.guest_hosts(), &name, &may).await?;
+    if leftovers {
+        return clear_leftovers(&hosts, &may).await;
+    }
+    let removed = cluster::down(&hosts, &name, &may).await?;
     let text = match removed.len() {
-        0 => format!("No guest of {name} was up, and nothing of it is left."),
+        0 => format!("No guest of {name} was up."),
         count => format!("Removed {name} and its {count} guests."),
     };
     Output::new(&json!({"name": name, "removed": removed}), text)
+}
+
+async fn clear_leftovers(hosts: &Hosts, may: &Permissions<'_>) -> Result<Output> {
+    let mut cleared = Vec::new();
+    for task in task::list(hosts).await? {
+        if !task.is_live && may.covers(&task.record.owner) {
+            cleared.push(cluster::down(hosts, &task.name, may).await.map(|_| task.name));
+        }
+    }
+    let cleared = error::all(cleared)?;
+    Output::new(&json!({"cleared": cleared}), format!("Cleared {} leftovers.", cleared.len()))
 }

@@ -15,10 +15,10 @@ use crate::{
     },
     hadoop::{hosts::Instance, step::Generated},
     interrupt::or_stop,
-    local,
-    names::{ClusterName, HdfsPath},
+    names::HdfsPath,
     remote::Hosts,
     table::{percent, row, table},
+    task,
 };
 
 #[derive(Subcommand)]
@@ -97,12 +97,11 @@ pub async fn run(global: &Global, command: Command) -> Result<Output> {
     let hosts = global.hosts()?;
     match command {
         Command::Put { local, path, layout } => {
-            written(&data::put(&hosts, &local, &path, &layout.into()).await?)
+            written(&data::put(&hosts, &global.owner()?, &local, &path, &layout.into()).await?)
         }
         Command::Generate { kind, path, size, layout } => {
             let owner = global.owner()?;
-            let cluster =
-                ClusterName::for_owner(&owner, &format!("-generate-{}", local::random_id()));
+            let cluster = task::name_for(&owner, "generate", &path);
             written(
                 &data::generate(&hosts, cluster, &owner, kind, &path, size, &layout.into()).await?,
             )

@@ -16,19 +16,21 @@ mod plan_text;
 mod run;
 
 use std::{
-    fs,
+    fs::File,
+    io::{self, Read},
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use morpho_testbed::{Bytes, Testbed};
 use tracing::Level;
 
 use self::output::Output;
 use crate::{
-    error::{self, BadInput, refuse},
+    error::{self, refuse},
     interrupt,
     names::ClusterName,
     progress,
@@ -88,17 +90,17 @@ enum Command {
     Plan(plan::PlanArguments),
     /// Start a cluster and leave it up
     Up(plan::UpArguments),
-    /// List the clusters on the testbed
+    /// List the clusters on the testbed, and what commands have left
     Status,
     /// Log in to a guest, or run a command in it
     Ssh(clusters::SshArguments),
     /// Show or save a cluster's logs
     Logs(clusters::LogsArguments),
-    /// Remove a cluster. HDFS data is never touched
+    /// Remove a cluster, or what a command left. Datasets are never touched
     Down(clusters::DownArguments),
     /// Start a cluster, run a job on it, and remove it
     Run(Box<run::Arguments>),
-    /// Copy out the output that a kept `emr` cluster still holds
+    /// Store a finished output that a run could not
     Store(run::StoreArguments),
     /// Show the results of `run --json` side by side
     Compare(compare::Arguments),
@@ -127,11 +129,25 @@ const LARGEST_TESTBED_FILE: Bytes = Bytes::mib(16);
 /// `kind` is "testbed" or "experiment".
 fn read_limited(path: &Path, kind: &str, limit: Bytes) -> Result<String> {
     let shown = path.display();
-    if path.metadata().is_ok_and(|file| file.len() > limit.0) {
-        refuse!("{shown} is larger than the {} that the {kind} file may be", limit.exact());
+    let read = || {
+        let mut text = String::new();
+        decoded(File::open(path)?.take(limit.0 + 1)).read_to_string(&mut text).map(|_| text)
+    };
+    match read() {
+        Ok(text) if text.len() as u64 <= limit.0 && path.metadata()?.len() <= limit.0 => Ok(text),
+        Ok(_) => {
+            refuse!("{shown} is larger than the {} that the {kind} file may be", limit.exact())
+        }
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+            refuse!("the {kind} file {shown} is not UTF-8 text; save it as that")
+        }
+        Err(error) => refuse!("cannot read the {kind} file {shown}: {error}"),
     }
-    Ok(fs::read_to_string(path)
-        .map_err(|error| BadInput(format!("cannot read the {kind} file {shown}: {error}")))?)
+}
+
+/// As UTF-8, which a file is taken to be unless its byte-order mark says otherwise.
+fn decoded(bytes: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }
 
 impl Global {
@@ -161,8 +177,12 @@ impl Global {
         let user =
             || nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten().map(|it| it.name);
         match self.owner.clone().or_else(user) {
-            Some(owner) if !owner.is_empty() && !owner.contains(char::is_control) => Ok(owner),
-            _ => refuse!("give the clusters' owner with --owner, as one line of text"),
+            Some(owner)
+                if (1..=256).contains(&owner.len()) && !owner.contains(char::is_control) =>
+            {
+                Ok(owner)
+            }
+            _ => refuse!("give the clusters' owner with --owner, as one line of up to 256 bytes"),
         }
     }
 }

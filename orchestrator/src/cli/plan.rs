@@ -150,7 +150,7 @@ pub async fn plan(global: &Global, PlanArguments { offline, up }: PlanArguments)
 pub async fn up(global: &Global, arguments: UpArguments) -> Result<Output> {
     let hosts = global.hosts()?;
     let (request, map) = or_stop(arguments.resolve(global, &hosts, false)).await?;
-    let plan = cluster::up(&hosts, map.as_ref(), &request).await?.plan;
+    let plan = cluster::up_and_leave(&hosts, map.as_ref(), &request).await?.plan;
     let next = format!(
         "\nIt is up. Use it with `run --on {0}`, and remove it with `down --name {0}`.",
         plan.name

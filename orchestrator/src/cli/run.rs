@@ -1,9 +1,10 @@
-//! `run`, and `store` for an output that a run could not copy out.
+//! `run`, and `store` for an output that a run could not store.
 
 use std::{fs::File, io::Read, path::PathBuf, time::Duration};
 
 use anyhow::Result;
 use clap::{Args, Subcommand, builder::NonEmptyStringValueParser, value_parser};
+use morpho_testbed::Bytes;
 
 use super::{
     Global, Name, Output, compare,
@@ -15,10 +16,13 @@ use crate::{
     hadoop::workload::{Job, Workload},
     interrupt::or_stop,
     job::{self, Target},
-    local,
     names::{ClusterName, HdfsPath},
     plan::Request,
+    task,
 };
+
+/// The master guest has it twice on its disk of 2 GiB, and unpacked as well.
+const LARGEST_JAR: Bytes = Bytes::mib(512);
 
 #[derive(Args)]
 #[command(
@@ -87,7 +91,7 @@ enum WorkloadArguments {
         /// The jar on this machine
         file: PathBuf,
         /// Its main class [default: the one in its manifest]
-        #[arg(long, value_name = "NAME")]
+        #[arg(long, value_name = "NAME", value_parser = class)]
         class: Option<String>,
         /// {input} and {output} become full URIs. If neither appears, both are appended
         #[arg(last = true, value_name = "ARGS")]
@@ -104,6 +108,13 @@ fn setting(text: &str) -> Result<(String, String), &'static str> {
     }
     let pair = text.split_once('=').filter(|(key, _)| !key.trim().is_empty());
     pair.map(|(key, value)| (key.trim().into(), value.into())).ok_or("write it as KEY=VALUE")
+}
+
+fn class(text: &str) -> Result<String, &'static str> {
+    let is_name = text.chars().all(|it| it.is_alphanumeric() || "._$".contains(it));
+    (is_name && !text.is_empty())
+        .then(|| text.into())
+        .ok_or("write a Java class, like org.example.Count")
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
@@ -133,6 +144,10 @@ impl WorkloadArguments {
                 match File::open(&file).and_then(|mut jar| jar.read(&mut signature)) {
                     Err(error) => refuse!("cannot read the jar {}: {error}", file.display()),
                     Ok(_) if signature != *b"PK" => refuse!("{} is not a jar", file.display()),
+                    Ok(_) if file.metadata()?.len() > LARGEST_JAR.0 => refuse!(
+                        "{} is larger than the {LARGEST_JAR} that a jar may be; put its data in HDFS",
+                        file.display()
+                    ),
                     Ok(_) => (Workload::Jar { file, class, arguments }, settings),
                 }
             }
@@ -155,16 +170,19 @@ pub async fn run(global: &Global, arguments: Arguments) -> Result<Output> {
     let job =
         Job { workload, input, output, reducers: arguments.reducers, settings, is_mirrored: false };
 
+    let owner = global.owner()?;
     let target = match &arguments.on {
         Some(_) if arguments.cluster != ClusterOptions::default() => {
             refuse!(
                 "a cluster that is up has its mode and size already; drop --on or the cluster options"
             )
         }
-        Some(name) => Target::Existing(Box::new(or_stop(Cluster::find(&hosts, name)).await?)),
+        Some(name) => Target::Existing {
+            cluster: Box::new(or_stop(Cluster::find(&hosts, name)).await?),
+            owner,
+        },
         None => {
-            let name =
-                ClusterName::for_owner(&global.owner()?, &format!("-run-{}", local::random_id()));
+            let name = task::name_for(&owner, "run", &job.output);
             Target::New(Request {
                 reducers: job.reducers,
                 ..arguments.cluster.request(global, &hosts.testbed, name)?
@@ -189,10 +207,9 @@ pub struct StoreArguments {
 
 pub async fn store(global: &Global, arguments: StoreArguments) -> Result<Output> {
     let (hosts, name) = (global.hosts()?, arguments.name.resolve(global)?);
-    let cluster = or_stop(Cluster::find(&hosts, &name)).await?;
-    let stored =
-        job::store_kept(&cluster, arguments.output.as_ref(), arguments.deadline.timeout).await?;
+    let (owner, deadline) = (global.owner()?, arguments.deadline.timeout);
+    let stored = job::store_kept(&hosts, (&name, &owner), arguments.output, deadline).await?;
     let paths = stored.iter().map(HdfsPath::as_str).collect::<Vec<_>>().join(", ");
-    let text = format!("Stored {paths}. `morpho-orch down --name {name}` now removes the cluster.");
+    let text = format!("Stored {paths}.");
     Output::new(&serde_json::json!({"stored": stored}), text)
 }

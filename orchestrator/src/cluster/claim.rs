@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use morpho_testbed::Host;
 
 use super::{
@@ -18,58 +18,71 @@ use crate::{
     image::{self, Image},
     interrupt::or_stop,
     plan::{self, Plan, Request, domain, observed::ObservedHost, paths},
-    remote::{Hosts, for_each, script::Script},
+    remote::{Hosts, for_each, lease::Lease, script::Script},
+    task::{self, Task},
 };
+
+const LOCK_WAIT: Duration = Duration::from_secs(300);
 
 /// What `up` would do now.
 pub async fn plan_live(hosts: &Hosts, input: Option<&BlockMap>, request: &Request) -> Result<Plan> {
     plan_from(hosts, &observe(hosts).await?, input, request)
 }
 
-/// Defines a cluster's domains and gives their hosts the image. If that fails, nothing of it is left.
+/// Equal for commands that ask for the same cluster.
+pub(super) fn fingerprint(input: Option<&BlockMap>, request: &Request) -> Result<String> {
+    Ok(task::fingerprint(serde_json::to_string(&(request, input.map(|it| (&it.root, it.size()))))?))
+}
+
+/// Defines the task's cluster, and gives its hosts the image.
 pub(super) async fn claim<'a>(
-    hosts: &'a Hosts,
+    task: &Task<'a>,
     input: Option<&BlockMap>,
     request: &Request,
     load: Load,
 ) -> Result<(Cluster<'a>, Image)> {
+    let hosts = task.hosts;
     // Handshakes are slow, and others may be waiting for the lock.
     let connect = for_each(hosts.testbed.guest_hosts(), async |host| hosts.libvirt(host).await);
     let (connected, image) = tokio::join!(or_stop(connect), or_stop(image::for_guests(hosts)));
     let image = connected.and(image)?;
 
     let master = hosts.testbed.master();
-    let lock = Script::new("taking the lock on capacity", include_str!("lock.sh"))
-        .arg(paths::claim_lock(master))
-        .arg(300)
-        .within(Duration::from_secs(330));
-    let lock = or_stop(async { hosts.ssh(master).await?.hold(lock).await }).await?;
-    let seen = or_stop(observe(hosts)).await?;
-    let (name, surveys) = (&request.name, || seen.iter().map(|(survey, _)| survey));
-    if let Some((_, owner)) = surveys().flat_map(Survey::clusters).find(|(it, _)| *it == name) {
-        refuse!(
-            "{owner} already has a cluster named {name}; choose another --name, or remove it with \
-             `morpho-orch down --name {name}`"
-        );
-    }
-    let plan = match load {
-        Load::Hadoop => plan_from(hosts, &seen, input, request).inspect(announce)?,
-        Load::Nothing => plan_as_many_as_fit(hosts, &seen, request)?,
+    let lock = Lease::take(hosts.ssh(master).await?, paths::claim_lock(master), LOCK_WAIT);
+    let lock = or_stop(lock).await.context("waiting for other clusters to be claimed")?;
+    let define = async {
+        let seen = or_stop(observe(hosts)).await?;
+        let name = &request.name;
+        let mut clusters = seen.iter().flat_map(|(survey, _)| survey.clusters());
+        if let Some((_, owner)) = clusters.find(|(it, _)| *it == name) {
+            refuse!(
+                "{owner} already has a cluster named {name}; choose another --name, or remove it \
+                 with `morpho-orch down --name {name}`"
+            );
+        }
+        drop(clusters);
+        let plan = match load {
+            Load::Hadoop => plan_from(hosts, &seen, input, request).inspect(announce)?,
+            Load::Nothing => plan_as_many_as_fit(hosts, &seen, request)?,
+        };
+        task.update(|it| it.hosts.extend(plan.vms.iter().map(|guest| guest.host.clone()))).await?;
+        let cluster = Cluster::new(hosts, plan);
+        cluster.define(&image, &fingerprint(input, request)?, load).await?;
+        Ok((cluster, seen))
     };
-    let cluster = Cluster::new(hosts, plan);
+    let (cluster, seen) = lock.during(Box::pin(define)).await?;
+    ensure!(
+        lock.release().await,
+        "the connection to {} dropped while room was claimed, so another cluster may have the same; try again",
+        master.name
+    );
 
-    let apply = async {
-        cluster.define(&image, load).await?;
-        drop(lock);
-        let holders: Vec<_> =
-            surveys().filter(|it| it.images.contains(&image.id)).map(|it| it.host).collect();
-        let lacking = cluster.used_hosts().filter(|host| !holders.contains(host)).collect();
-        or_stop(image::spread(hosts, &image, holders, lacking)).await
-    };
-    match apply.await {
-        Ok(()) => Ok((cluster, image)),
-        Err(error) => cluster.remove_after(Err(error)).await,
-    }
+    let surveys = seen.iter().map(|(survey, _)| survey);
+    let holders: Vec<_> =
+        surveys.filter(|it| it.images.contains(&image.id)).map(|it| it.host).collect();
+    let lacking = cluster.used_hosts().filter(|host| !holders.contains(host)).collect();
+    or_stop(image::spread(hosts, &image, holders, lacking)).await?;
+    Ok((cluster, image))
 }
 
 async fn observe(hosts: &Hosts) -> Result<Vec<(Survey<'_>, Facts)>> {
@@ -130,13 +143,17 @@ fn announce(plan: &Plan) {
 }
 
 impl Cluster<'_> {
-    /// Defined domains are what other controllers count, so this is all that needs the lock.
-    async fn define(&self, image: &Image, load: Load) -> Result<()> {
+    /// Domains and disks are what other controllers count, so this is all that needs the lock.
+    async fn define(&self, image: &Image, request: &str, load: Load) -> Result<()> {
         let (hosts, plan) = (self.hosts, &self.plan);
-        let files = ClusterFiles::new(&hosts.testbed, plan, load)?;
+        let files = ClusterFiles::new(&hosts.testbed, plan, request, load)?;
         let define_on = async |host: &Host| {
+            let disks = plan
+                .guests_on(&host.name)
+                .flat_map(|it| [it.label.clone(), it.scratch.0.to_string()]);
             let script = Script::new("making the cluster's folder", include_str!("claim.sh"))
-                .arg(paths::cluster(host, &plan.name));
+                .arg(paths::cluster(host, &plan.name))
+                .args(disks);
             hosts.ssh(host).await?.run_with(script, files.folder_for(host)?.as_slice()).await?;
             for_each(plan.guests_on(&host.name), async |guest| {
                 let xml = domain::write(&hosts.testbed, plan, guest, host, &image.id);

@@ -1,6 +1,10 @@
 //! Runs a Hadoop client in the master guest, detached from our connection, and follows it.
 
-use std::{fs, time::Duration};
+use std::{
+    fs,
+    net::SocketAddrV4,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, anyhow};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt};
@@ -18,14 +22,24 @@ use crate::{
     names::HdfsPath,
     plan::GuestRole,
     progress::Ticker,
-    remote::script::Script,
+    remote::{script::Script, ssh::Lost},
 };
 
 /// `client.sh` prints the log, then this with the exit status, then the client's standard output.
 const ENDED: &str = "morpho-client-ended ";
 
+/// How long we go on logging in again to a job that we have lost.
+const PATIENCE: Duration = Duration::from_secs(30);
+const CONNECT_SECONDS: f64 = 5.0;
+
+/// The master guest's folder for the steps whose temporary files in HDFS are below `work`.
+fn folder_for(work: &HdfsPath) -> String {
+    format!("/scratch/jobs/{}", work.below(&HdfsPath::work_root()).expect("it is a work folder"))
+}
+
 impl Cluster<'_> {
-    /// Returns the applications that the step ran. Its temporary files in HDFS go below `work`.
+    /// Returns the applications that the step ran. Its temporary files in HDFS go below `work`. A
+    /// step of this name that was begun there before is not run again, but followed to its end.
     ///
     /// A step that fails, or is interrupted, is stopped. The cluster's logs are then saved.
     pub async fn run_step(
@@ -34,8 +48,7 @@ impl Cluster<'_> {
         step: &Step,
         deadline: Duration,
     ) -> Result<Vec<String>> {
-        let folder = format!("/scratch/jobs/{}/{}", work.name(), step.name);
-        let master = or_stop(self.login(self.plan.master())).await?;
+        let folder = format!("{}/{}", folder_for(work), step.name);
         let settings = guests::job_settings(&self.plan, work, step);
         let mut files = Archive::new();
         files.add_folder(
@@ -56,34 +69,79 @@ impl Cluster<'_> {
                 &format!("{folder}/job.jar")
             }
         };
-        let script = Script::new("running Hadoop's client", include_str!("client.sh"))
-            .args([&folder, jar, step.class.as_deref().unwrap_or_default()])
-            .args(&step.arguments)
-            .within(deadline);
+        files.add("client.log", PUBLIC, "");
+        let (files, start) = (files.finish(), Instant::now());
+        let follow_once = async |log: &mut ClientLog| {
+            let script = Script::as_hadoop("running Hadoop's client", include_str!("client.sh"))
+                .args([&folder, jar, step.class.as_deref().unwrap_or_default()])
+                .args(&step.arguments)
+                .within(deadline.saturating_sub(start.elapsed()));
+            let follow = async |lines: &mut _| follow(lines, step, log).await;
+            self.login(self.plan.master()).await?.stream(script, files.as_slice(), follow).await
+        };
+        let follow_to_the_end = async {
+            let mut heard = Instant::now();
+            loop {
+                let mut log = ClientLog::default();
+                let followed = follow_once(&mut log).await;
+                if !log.applications.is_empty() {
+                    heard = Instant::now();
+                }
+                match followed {
+                    Err(error) if error.is::<Lost>() && heard.elapsed() < PATIENCE => {
+                        tokio::time::sleep(Duration::from_secs(1)).await;
+                    }
+                    followed => return followed.map(|succeeded| (succeeded, log)),
+                }
+            }
+        };
 
         tracing::info!("{}: starting", step.name);
-        let mut log = ClientLog::default();
-        let follow = async |lines: &mut _| follow(lines, step, &mut log).await;
         let ran = async {
-            let files = files.finish();
             tokio::select! {
-                succeeded = master.stream(script, files.as_slice(), follow) => succeeded,
+                followed = follow_to_the_end => followed,
                 failure = self.watch_job() => Err(failure),
             }
         };
         let failure = match or_stop(ran).await {
-            Ok(true) if !log.has_failed_job() => return Ok(log.applications),
-            Ok(_) => anyhow!("the {} step failed:\n{}", step.name, log.failure()),
+            Ok((true, log)) if !log.has_failed_job() => return Ok(log.applications),
+            Ok((_, log)) => anyhow!("the {} step failed:\n{}", step.name, log.failure()),
+            Err(error) if error.is::<Lost>() => return Err(error),
             Err(error) => {
-                let stop =
-                    Script::new("stopping the job", include_str!("client-stop.sh")).arg(&folder);
-                if let Err(error) = master.run(stop).await {
-                    tracing::warn!("{error:#}");
-                }
+                self.stop_steps(work).await.unwrap_or_else(|error| tracing::warn!("{error:#}"));
                 error
             }
         };
         Err(self.keep_logs(work.name(), failure).await)
+    }
+
+    pub async fn stop_steps(&self, work: &HdfsPath) -> Result<()> {
+        let stop = Script::as_hadoop("stopping the job", include_str!("client-stop.sh"));
+        self.login(self.plan.master()).await?.run(stop.arg(folder_for(work))).await.map(drop)
+    }
+
+    /// Whether the master guest is sound, and has begun a step for `work`.
+    pub async fn has_begun(&self, work: &HdfsPath) -> Result<bool> {
+        let look =
+            Script::as_hadoop("looking for the job", r#"find "$1" -name pid 2>/dev/null || true"#);
+        Ok(self.has_master().await?
+            && !self
+                .login(self.plan.master())
+                .await?
+                .run(look.arg(folder_for(work)))
+                .await?
+                .is_empty())
+    }
+
+    /// Those of `daemons` that the master guest cannot connect to.
+    pub async fn out_of_reach(&self, daemons: &[SocketAddrV4]) -> Result<Vec<SocketAddrV4>> {
+        let connect = r#"seconds=$1; shift; printf '%s\n' "$@" | xargs -P 32 -I @ sh -c \
+            'busybox nc -w "$0" "${1%:*}" "${1#*:}" -e true 2>/dev/null || echo "$1"' "$seconds" @"#;
+        let script = Script::as_hadoop("reaching HDFS", connect)
+            .arg((CONNECT_SECONDS * self.plan.slowdown()).ceil())
+            .args(daemons);
+        let silent = self.login(self.plan.master()).await?.run(script).await?;
+        Ok(silent.lines().map(str::parse).collect::<Result<_, _>>()?)
     }
 
     async fn keep_logs(&self, id: &str, failure: anyhow::Error) -> anyhow::Error {

@@ -1,15 +1,18 @@
-//! Removes a cluster: its marked domains and folders, and nothing else. HDFS is not touched.
+//! `down`: removes what carries a name's mark, and what the commands on that name left.
 
 use anyhow::{Context, Result};
 use futures::future::join_all;
-use morpho_testbed::{Host, Role};
 
-use super::survey::{Survey, survey};
+use super::{
+    clear::{clear_files, kept_for_its_output, may_remain},
+    survey::{Survey, survey},
+};
 use crate::{
-    error::{self, refuse},
+    error::refuse,
     names::ClusterName,
     plan::{Mode, paths},
-    remote::{Hosts, for_each, libvirt::Listed, script::Script},
+    remote::{Hosts, for_each, lease::Busy, libvirt::Listed, script::Script},
+    task::{self, Record, Stage, Task},
 };
 
 pub struct Permissions<'a> {
@@ -18,64 +21,82 @@ pub struct Permissions<'a> {
     pub discard_output: bool,
 }
 
-/// Cleans each of `among` that can be reached, and returns the names of the removed domains.
-pub async fn down<'a>(
-    hosts: &Hosts,
-    among: impl Iterator<Item = &'a Host>,
-    name: &ClusterName,
-    may: &Permissions<'_>,
-) -> Result<Vec<String>> {
-    let surveys = join_all(among.map(|host| survey(hosts, host))).await;
-    for survey in surveys.iter().flatten() {
-        check_permission(survey, name, may)?;
+impl Permissions<'_> {
+    pub fn covers(&self, owner: &str) -> bool {
+        self.any_owner || owner == self.owner
     }
-    // Only the master host knows whether the guests of an `emr` cluster hold an output.
+}
+
+/// Cleans each host that can be reached, and returns the names of the removed domains.
+pub async fn down(hosts: &Hosts, name: &ClusterName, may: &Permissions<'_>) -> Result<Vec<String>> {
+    let take = |name| Task::take(hosts, name, Record::new(may.owner, "down"));
+    let surveys = join_all(hosts.testbed.guest_hosts().map(|host| survey(hosts, host)));
+    let (surveys, listed, own) = tokio::join!(surveys, task::list(hosts), take(name));
     let seen = || surveys.iter().flatten();
-    let is_emr =
-        |listed: &Listed| listed.domain.mark.as_ref().is_some_and(|it| it.mode == Mode::Emr);
-    let may_hold_output = !seen().any(|it| it.host.has(Role::Master))
-        && seen().flat_map(|it| it.domains_of(name)).any(is_emr);
-    if may_hold_output && !may.discard_output {
-        return error::all(surveys).map(|_| Vec::new()).with_context(|| {
-            format!("{name} is kept, as it may hold the only copy of an output; --discard-output removes it")
-        });
-    }
-    let removals =
-        join_all(surveys.into_iter().map(async |survey| remove_from(hosts, &survey?, name).await));
-    let removed = error::all(removals.await).with_context(|| {
-        format!(
-            "part of {name} may remain; run `morpho-orch down --name {name}` once this is mended"
-        )
-    })?;
-    Ok(removed.concat())
-}
+    let tasks: Vec<_> = listed.iter().flatten().filter(|it| it.concerns(name)).collect();
 
-pub fn kept_for_its_output(name: &ClusterName) -> String {
-    format!(
-        "the cluster {name} is kept, because it holds the only copy of a job's output. \
-         `morpho-orch store --name {name}` copies that out, and \
-         `morpho-orch down --name {name} --discard-output` gives it up"
-    )
-}
-
-fn check_permission(survey: &Survey, name: &ClusterName, may: &Permissions) -> Result<()> {
-    let foreign = |(cluster, owner): &(&ClusterName, &str)| *cluster == name && *owner != may.owner;
-    if let Some((_, owner)) = survey.clusters().find(foreign).filter(|_| !may.any_owner) {
+    let recorded = tasks.iter().map(|it| (&it.name, it.record.owner.as_str()));
+    let mut owners = seen().flat_map(Survey::clusters).chain(recorded);
+    if let Some((_, owner)) = owners.find(|(it, owner)| *it == name && !may.covers(owner)) {
         refuse!("the cluster {name} belongs to {owner}; add --any-owner to remove it all the same");
     }
-    if survey.folder_of(name).is_some_and(|folder| folder.holds_only_output) && !may.discard_output
-    {
-        refuse!("{}", kept_for_its_output(name));
+    drop(owners);
+    if !may.discard_output {
+        if let Some(it) = tasks.iter().find(|it| it.record.stage() == Some(&Stage::InGuests)) {
+            refuse!("{}", kept_for_its_output(&it.name, &it.record));
+        }
+        // Only the master host knows whether the guests of an `emr` cluster hold an output.
+        let mut marks = seen().flat_map(|it| it.domains_of(name)).flat_map(|it| &it.domain.mark);
+        if let (Err(error), true) = (&listed, marks.any(|mark| mark.mode == Mode::Emr)) {
+            anyhow::bail!(
+                "{name} is kept, as it may hold the only copy of an output; --discard-output removes it: {error:#}"
+            );
+        }
     }
-    Ok(())
+
+    let remove = async |survey: Result<_>| remove_from(hosts, &survey?, name, None).await;
+    let removed = for_each(surveys, remove).await.with_context(|| may_remain(name))?.concat();
+    let mut own = Some(own);
+    for it in tasks.iter().filter(|it| may.covers(&it.record.owner)) {
+        let task = match own.take_if(|_| it.name == *name) {
+            Some(own) => own,
+            None => take(&it.name).await,
+        };
+        match task {
+            Err(error) if error.is::<Busy>() => {
+                tracing::warn!(
+                    "a command is still at work on {}, and clears up when it ends",
+                    it.name
+                );
+            }
+            Ok(task) if !task.is_recorded() => {}
+            task => {
+                let task = task?;
+                clear_files(&task, may.discard_output)
+                    .await
+                    .with_context(|| may_remain(&it.name))?;
+                if task.is_recorded() {
+                    tracing::warn!("{}", kept_for_its_output(&it.name, &task.record()));
+                }
+            }
+        }
+    }
+    listed.with_context(|| may_remain(name))?;
+    Ok(removed)
 }
 
-async fn remove_from(
+/// Removes the cluster's marked domains and folder, unless they are not `only_of` that owner.
+pub(super) async fn remove_from(
     hosts: &Hosts,
     survey: &Survey<'_>,
     name: &ClusterName,
+    only_of: Option<&str>,
 ) -> Result<Vec<String>> {
     let host = survey.host;
+    if survey.clusters().any(|(it, owner)| it == name && only_of.is_some_and(|only| only != owner))
+    {
+        return Ok(Vec::new());
+    }
     let remove = async |Listed { domain, driver, .. }: &Listed| {
         hosts.libvirt(host).await?.remove(*driver, &domain.name).await.map(|()| domain.name.clone())
     };

@@ -1,66 +1,164 @@
 //! Notices guests that have failed, so that nobody waits for them until a deadline.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result, anyhow};
 use futures::future::join_all;
+use itertools::Itertools;
 use morpho_testbed::Host;
 
 use super::Cluster;
 use crate::{
     plan::{Guest, GuestRole},
-    remote::libvirt::State,
+    progress::Ticker,
+    remote::{for_each, libvirt::State, script::Script},
 };
 
-/// What a guest's init prints when a daemon ends.
-const FAILURE: &str = "morpho: failed:";
+/// A guest takes a second or two under KVM, and longer beside many others on a slow disk.
+const BOOT_PATIENCE: Duration = Duration::from_secs(45);
 
-/// A failed guest, and the end of its console.
-type Failed<'a> = (&'a Guest, String);
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Booting,
+    /// Its init has applied the seed, and started the daemons.
+    Started,
+    Failed(&'static str),
+}
+
+struct Sighting<'a> {
+    guest: &'a Guest,
+    stage: Stage,
+    /// What its init has printed, each line without `morpho: `.
+    reports: Vec<String>,
+}
+
+impl Sighting<'_> {
+    fn failure(&self) -> Option<&'static str> {
+        if let Stage::Failed(how) = self.stage { Some(how) } else { None }
+    }
+}
 
 impl Cluster<'_> {
-    /// Returns when any guest has failed. The caller's deadline bounds it.
+    /// Returns when any guest has failed, or takes too long to boot. The caller's deadline bounds it.
     pub(super) async fn watch_start(&self) -> Error {
-        self.watch(Duration::from_secs(5), |failed| failed.first()).await
+        let (start, patience) = (Instant::now(), BOOT_PATIENCE.mul_f64(self.plan.slowdown()));
+        let ticker = Ticker::new("still booting");
+        loop {
+            let seen = self.look_after(Duration::from_secs(5)).await;
+            if let Some((guest, how)) = seen.iter().find_map(|it| Some((it.guest, it.failure()?))) {
+                return self.blame(guest, how).await;
+            }
+            let booting: Vec<_> =
+                seen.iter().filter(|it| it.stage == Stage::Booting).map(|it| it.guest).collect();
+            match booting.first() {
+                Some(guest) if start.elapsed() > patience => {
+                    return self
+                        .blame(guest, &format!("has not booted after {} s", patience.as_secs()))
+                        .await;
+                }
+                Some(_) => ticker.show(|| {
+                    booting.iter().map(|it| format!("{} on {}", it.label, it.host)).join(", ")
+                }),
+                None => {}
+            }
+        }
     }
 
     /// Returns when a job can no longer finish. YARN itself makes up for losing some workers.
     pub(super) async fn watch_job(&self) -> Error {
-        self.watch(Duration::from_secs(20), |failed| {
-            let master = failed.iter().find(|(guest, _)| guest.role == GuestRole::Master);
-            master.or(failed.get(self.plan.workers().len() - 1))
-        })
-        .await
-    }
-
-    async fn watch(
-        &self,
-        interval: Duration,
-        fatal: impl for<'f, 'g> Fn(&'f [Failed<'g>]) -> Option<&'f Failed<'g>>,
-    ) -> Error {
+        let mut reported = Vec::new();
         loop {
-            tokio::time::sleep(interval).await;
-            // A host that does not answer just now is no proof that its guests have failed.
-            let answers = join_all(self.used_hosts().map(|host| self.failed_on(host))).await;
-            let failed: Vec<_> = answers.into_iter().flatten().flatten().collect();
-            if let Some((Guest { name, host, .. }, console)) = fatal(&failed) {
-                return anyhow!(
-                    "{name} on {host} has stopped or lost a daemon; its console ends:\n{console}"
-                );
+            let seen = self.look_after(Duration::from_secs(10)).await;
+            let master = seen.iter().find(|it| it.guest.role == GuestRole::Master);
+            if let Some(how) = master.and_then(Sighting::failure) {
+                return self.blame(self.plan.master(), how).await;
+            }
+            let failure = |guest: &Guest| {
+                let own = seen.iter().find(|it| it.guest == guest).and_then(Sighting::failure);
+                own.map(Into::into).or_else(|| dropped_by_yarn(&master?.reports, guest))
+            };
+            let failed: Vec<_> =
+                self.plan.workers().iter().filter_map(|it| Some((it, failure(it)?))).collect();
+            if failed.len() == self.plan.workers().len() {
+                let (guest, how) = &failed[0];
+                return self.blame(guest, how).await.context("no worker is left");
+            }
+            for (guest, how) in failed {
+                if !reported.contains(&guest) {
+                    tracing::warn!(
+                        "{} on {} {how}; the job goes on without it",
+                        guest.name,
+                        guest.host
+                    );
+                    reported.push(guest);
+                }
             }
         }
     }
 
-    async fn failed_on<'a>(&'a self, host: &'a Host) -> Result<Vec<Failed<'a>>> {
-        let (domains, mut failed) = (self.hosts.libvirt(host).await?.list().await?, Vec::new());
-        for guest in self.plan.guests_on(&host.name) {
-            let console = self.console(guest).await?;
-            let running =
-                domains.iter().any(|it| it.domain.name == guest.name && it.state == State::Running);
-            if !running || console.contains(FAILURE) {
-                failed.push((guest, console));
+    pub(super) async fn is_whole(&self) -> Result<bool> {
+        let seen = for_each(self.used_hosts(), async |host| self.look_on(host).await).await?;
+        let started = seen.iter().flatten().filter(|it| it.stage == Stage::Started);
+        Ok(started.count() == self.plan.vms.len())
+    }
+
+    pub(super) async fn has_master(&self) -> Result<bool> {
+        let seen = self.look_on(self.hosts.testbed.master()).await?;
+        Ok(seen.iter().any(|it| it.guest.role == GuestRole::Master && it.stage == Stage::Started))
+    }
+
+    async fn blame(&self, guest: &Guest, how: &str) -> Error {
+        let Guest { name, host, .. } = guest;
+        match self.console(guest).await {
+            Ok(console) if console.trim().is_empty() => {
+                anyhow!("{name} on {host} {how}; its console is empty")
             }
+            Ok(console) => {
+                anyhow!("{name} on {host} {how}; its console ends:\n{}", console.trim_end())
+            }
+            Err(error) => anyhow!("{name} on {host} {how}; {error:#}"),
         }
-        Ok(failed)
+    }
+
+    /// A host that does not answer just now is no proof that its guests have failed.
+    async fn look_after(&self, pause: Duration) -> Vec<Sighting<'_>> {
+        tokio::time::sleep(pause).await;
+        let answers = join_all(self.used_hosts().map(|host| self.look_on(host))).await;
+        answers.into_iter().flatten().flatten().collect()
+    }
+
+    async fn look_on<'a>(&'a self, host: &'a Host) -> Result<Vec<Sighting<'a>>> {
+        let guests: Vec<_> = self.plan.guests_on(&host.name).collect();
+        let consoles: Vec<_> = guests.iter().map(|it| self.console_file(it)).try_collect()?;
+        let read = r#"for file; do echo; sed -n 's/^morpho: \(.\)/\1/p' "$file" 2>/dev/null || true; echo "="; done"#;
+        let read = Script::new("reading consoles", read).args(consoles);
+        let active = self.hosts.libvirt(host).await?.list().await?;
+        let reports = self.hosts.ssh(host).await?.run(read).await?;
+        let describe = |(guest, reports): (&'a Guest, &str)| {
+            let reports: Vec<String> = reports.lines().map(|it| it.trim().into()).collect();
+            let says = |word| reports.iter().any(|it| it.starts_with(word));
+            let stage =
+                match active.iter().find(|it| it.domain.name == guest.name).map(|it| it.state) {
+                    None | Some(State::Stopped) => Stage::Failed("has stopped"),
+                    Some(State::Paused) => {
+                        Stage::Failed("is paused, as when its host's disk is full")
+                    }
+                    _ if says("failed:") => Stage::Failed("has lost a daemon"),
+                    _ if says("started") => Stage::Started,
+                    _ => Stage::Booting,
+                };
+            Sighting { guest, stage, reports }
+        };
+        Ok(guests.into_iter().zip(reports.split("\n=\n")).map(describe).collect())
+    }
+}
+
+/// Why YARN gives a worker no tasks, going by the last that the master has said of it.
+fn dropped_by_yarn(reports: &[String], worker: &Guest) -> Option<String> {
+    let prefix = format!("node {} ", worker.hostname());
+    match reports.iter().rev().find_map(|line| line.strip_prefix(&prefix))? {
+        "RUNNING" => None,
+        "UNHEALTHY" => Some("is unhealthy to YARN, as when its scratch disk is full".into()),
+        _ => Some("has fallen silent".into()),
     }
 }

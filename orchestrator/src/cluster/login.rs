@@ -9,6 +9,7 @@ use crate::{
     local,
     plan::Guest,
     remote::{keys::QUICK_CRYPTO, ssh::Connection},
+    temporary,
 };
 
 /// Addresses are reused, so guests are known by this name, in the cluster's own file.
@@ -17,10 +18,16 @@ pub const HOST_KEY_ALIAS: &str = "guest";
 impl Cluster<'_> {
     pub async fn login(&self, guest: &Guest) -> Result<&Connection> {
         let open = async || {
-            Connection::to_guest(&guest.name, &guest.hostname(), &self.ssh_options(guest).await?)
-                .await
+            let host = self.hosts.ssh(self.hosts.named(&guest.host)?).await?;
+            Connection::to_guest(
+                &guest.name,
+                guest.hostname(),
+                host,
+                self.ssh_options(guest).await?,
+            )
+            .await
         };
-        self.logins[&guest.label].get_or_try_init(open).await
+        self.logins[&guest.label].get_or_try_init(|| Box::pin(open())).await
     }
 
     /// Hands the terminal to ssh. An empty `command` gives a shell.
@@ -54,7 +61,7 @@ impl Cluster<'_> {
     }
 
     async fn fetch_keys(&self) -> Result<tempfile::TempDir> {
-        let folder = local::private_folder()?;
+        let folder = temporary::private_folder()?;
         for file in [KEY_FILE, KNOWN_HOSTS_FILE] {
             let path = folder.path().join(file);
             local::write(&path, read_from_master(self.hosts, &self.plan.name, file).await?)?;

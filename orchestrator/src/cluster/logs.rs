@@ -32,7 +32,7 @@ impl Cluster<'_> {
     pub async fn log_tails(&self, guest: &Guest, lines: u32) -> Result<String> {
         self.login(guest)
             .await?
-            .run(Script::new("reading logs", FIND_LOGS).arg("tail").arg(lines))
+            .run(Script::as_hadoop("reading logs", FIND_LOGS).arg("tail").arg(lines))
             .await
     }
 
@@ -41,7 +41,7 @@ impl Cluster<'_> {
         let save = async |guest: &Guest| {
             let folder = folder.join(&guest.label);
             local::write(&folder.join("console.log"), self.console(guest).await?)?;
-            let script = Script::new("collecting logs", FIND_LOGS).arg("pack");
+            let script = Script::as_hadoop("collecting logs", FIND_LOGS).arg("pack");
             self.login(guest).await?.unpack(script, &folder).await
         };
         for_each(guests, save).await.map(drop)

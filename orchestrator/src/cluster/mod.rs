@@ -1,6 +1,7 @@
 //! Clusters on real hosts: starting, finding, reaching and removing them.
 
 mod claim;
+mod clear;
 mod client;
 mod down;
 mod health;
@@ -17,12 +18,13 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
 pub use claim::plan_live;
-pub use down::{Permissions, down, kept_for_its_output};
+pub use clear::{attend, begin, kept_for_its_output, remove, start_over, take};
+pub use down::{Permissions, down};
 use morpho_testbed::Host;
 pub use probe::{Booted, boot_probes};
 pub use seed::hosts_file;
 use tokio::sync::OnceCell;
-pub use up::up;
+pub use up::{up, up_and_leave};
 
 use crate::{
     error::refuse,
@@ -34,6 +36,7 @@ use crate::{
 
 /// Files in a cluster's folder on the master host.
 const PLAN_FILE: &str = "plan.json";
+const REQUEST_FILE: &str = "request";
 const KEY_FILE: &str = "key";
 const KNOWN_HOSTS_FILE: &str = "known_hosts";
 
@@ -50,18 +53,25 @@ impl<'a> Cluster<'a> {
         Self { hosts, plan, logins, keys: OnceCell::new() }
     }
 
-    /// Reads a cluster's plan from the master host.
     pub async fn find(hosts: &'a Hosts, name: &ClusterName) -> Result<Self> {
+        match Self::look_for(hosts, name).await? {
+            Some(cluster) => Ok(cluster),
+            None => refuse!(
+                "there is no cluster named {name}; `morpho-orch status` lists those that are up"
+            ),
+        }
+    }
+
+    /// Reads a cluster's plan from the master host.
+    pub async fn look_for(hosts: &'a Hosts, name: &ClusterName) -> Result<Option<Self>> {
         let text = read_from_master(hosts, name, PLAN_FILE).await?;
         if text.is_empty() {
-            refuse!(
-                "there is no cluster named {name}; `morpho-orch status` lists those that are up"
-            );
+            return Ok(None);
         }
         let plan: Plan =
             serde_json::from_str(&text).with_context(|| format!("reading {name}'s plan"))?;
         ensure!(plan.format <= plan::FORMAT, "a newer morpho-orch made {name}; upgrade this one");
-        Ok(Self::new(hosts, plan))
+        Ok(Some(Self::new(hosts, plan)))
     }
 
     /// By its label or its domain's name.

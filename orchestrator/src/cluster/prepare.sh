@@ -1,6 +1,10 @@
 # shellcheck shell=sh
-# prepare FOLDER IMAGE HYPERVISOR [LABEL BYTES]...: makes each guest's scratch disk.
+# prepare FOLDER IMAGE HYPERVISOR [LABEL]...: formats each guest's scratch disk.
 cd "$1" || exit
+# This goes on if its controller is killed, and `release` must wait for it.
+exec 9<.
+flock 9
+[ -e morpho-cluster ]
 image=$2 hypervisor=$3
 shift 3
 # The group that shares the folder may remove the cluster.
@@ -11,9 +15,6 @@ if [ "$hypervisor" = lxc ]; then
     mount -o loop,ro "$image/root.img" root
 fi
 while [ $# -gt 0 ]; do
-    mkdir "$1"
-    # It will hold the user's data.
-    (umask 077 && fallocate -l "$2" "$1/scratch.img")
     # Nothing on it outlives the guest, so it needs no journal. Discarding would free the space.
     mkfs.ext4 -q -m 0 -b 4096 -i 65536 -O ^has_journal,^resize_inode,sparse_super2 \
         -E nodiscard,lazy_itable_init,num_backup_sb=0 "$1/scratch.img"
@@ -26,5 +27,5 @@ while [ $# -gt 0 ]; do
     else
         : >"$1/console.log"
     fi
-    shift 2
+    shift
 done

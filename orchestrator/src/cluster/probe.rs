@@ -11,7 +11,8 @@ use crate::{
     error::last_lines,
     interrupt::or_stop,
     plan::Request,
-    remote::{Hosts, libvirt::State},
+    remote::libvirt::State,
+    task::Task,
     wait::{self, Seen},
 };
 
@@ -26,12 +27,12 @@ pub struct Booted {
     pub confinement: Option<String>,
 }
 
-/// Returns how each host fared. The caller must remove the cluster.
+/// Returns how each host fared.
 pub async fn boot_probes<'a>(
-    hosts: &'a Hosts,
+    task: &Task<'a>,
     request: &Request,
 ) -> Result<(Cluster<'a>, Vec<(&'a Host, Result<Booted>)>)> {
-    let (cluster, image) = claim(hosts, None, request, Load::Nothing).await?;
+    let (cluster, image) = claim(task, None, request, Load::Nothing).await?;
     let boot = async |host| {
         let start = Instant::now();
         cluster.start_guests(host, &image).await?;

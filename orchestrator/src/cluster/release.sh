@@ -1,7 +1,9 @@
 # shellcheck shell=sh
 # release FOLDER: removes a cluster's folder, once its domains are gone.
-[ -e "$1/morpho-cluster" ] || exit 0
-cd "$1" || exit
+cd "$1" 2>/dev/null || exit 0
+exec 9<.
+flock 9
+[ -e morpho-cluster ] || exit 0
 for mounted in root ./*/scratch; do
     if mountpoint -q "$mounted"; then umount "$mounted"; fi
 done

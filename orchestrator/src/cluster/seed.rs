@@ -3,7 +3,9 @@
 use anyhow::Result;
 use morpho_testbed::{Host, Role, Testbed};
 
-use super::{KEY_FILE, KNOWN_HOSTS_FILE, PLAN_FILE, login::HOST_KEY_ALIAS, survey::FolderMark};
+use super::{
+    KEY_FILE, KNOWN_HOSTS_FILE, PLAN_FILE, REQUEST_FILE, login::HOST_KEY_ALIAS, survey::FolderMark,
+};
 use crate::{
     archive::{Archive, PUBLIC, SECRET},
     hadoop::{guests, settings::Settings},
@@ -20,13 +22,15 @@ pub enum Load {
 
 pub struct ClusterFiles<'a> {
     plan: &'a Plan,
+    /// A fingerprint of what was asked for.
+    request: &'a str,
     seed: Vec<u8>,
     login_key: KeyPair,
     host_key: KeyPair,
 }
 
 impl<'a> ClusterFiles<'a> {
-    pub fn new(testbed: &Testbed, plan: &'a Plan, load: Load) -> Result<Self> {
+    pub fn new(testbed: &Testbed, plan: &'a Plan, request: &'a str, load: Load) -> Result<Self> {
         let (login_key, host_key) = (KeyPair::generate()?, KeyPair::generate()?);
         let mut seed = Archive::new();
         seed.add("ssh/authorized_keys", PUBLIC, &login_key.public);
@@ -46,7 +50,7 @@ impl<'a> ClusterFiles<'a> {
             let line = format!("{name} {address} {mtu} {} {daemons}\n", guest.role);
             seed.add(&format!("guests/{}", guest.label), PUBLIC, line);
         }
-        Ok(Self { plan, seed: seed.finish(), login_key, host_key })
+        Ok(Self { plan, request, seed: seed.finish(), login_key, host_key })
     }
 
     /// The master host also keeps what another controller needs to find and enter the cluster.
@@ -57,6 +61,7 @@ impl<'a> ClusterFiles<'a> {
         folder.add("seed.tar", SECRET, &self.seed);
         if host.has(Role::Master) {
             folder.add(PLAN_FILE, PUBLIC, serde_json::to_string_pretty(self.plan)?);
+            folder.add(REQUEST_FILE, PUBLIC, self.request);
             folder.add(KEY_FILE, SECRET, &self.login_key.private);
             folder.add(
                 KNOWN_HOSTS_FILE,

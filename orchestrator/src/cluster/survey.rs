@@ -1,12 +1,12 @@
 //! Looks at a host: its domains, and our folders and images.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use morpho_testbed::Host;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     names::ClusterName,
-    plan::paths,
+    plan::{FORMAT, paths},
     remote::{Hosts, libvirt::Listed, script::Script},
 };
 
@@ -20,7 +20,6 @@ pub struct FolderMark {
 pub struct Folder {
     pub cluster: ClusterName,
     pub owner: String,
-    pub holds_only_output: bool,
 }
 
 pub struct Survey<'a> {
@@ -36,24 +35,26 @@ pub async fn survey<'a>(hosts: &Hosts, host: &'a Host) -> Result<Survey<'a>> {
     let ssh = hosts.ssh(host).await?;
     let (facts, domains) =
         tokio::join!(ssh.run(script), async { hosts.libvirt(host).await?.list().await });
-    Ok(read(host, &facts?, domains?))
+    read(host, &facts?, domains?)
 }
 
-fn read<'a>(host: &'a Host, facts: &str, domains: Vec<Listed>) -> Survey<'a> {
+pub fn read<'a>(host: &'a Host, facts: &str, domains: Vec<Listed>) -> Result<Survey<'a>> {
     let all = |key: &'static str| facts.lines().filter_map(move |line| line.strip_prefix(key));
-    let folder = |line: &str| {
-        let (name, mark) = line.split_once(' ')?;
+    let mut folders = Vec::new();
+    for (name, mark) in all("cluster ").filter_map(|line| line.split_once(' ')) {
         // A folder whose mark we did not write is not ours.
-        let FolderMark { owner, .. } = serde_json::from_str(mark).ok()?;
-        let holds_only_output = all("output ").any(|it| it == name);
-        Some(Folder { cluster: name.parse().ok()?, owner, holds_only_output })
-    };
-    Survey {
-        host,
-        domains,
-        folders: all("cluster ").filter_map(folder).collect(),
-        images: all("image ").map(Into::into).collect(),
+        if let (Ok(cluster), Ok(FolderMark { format, owner })) =
+            (name.parse(), serde_json::from_str(mark))
+        {
+            ensure!(
+                format <= FORMAT,
+                "a newer morpho-orch made {name} on {}; upgrade this one",
+                host.name
+            );
+            folders.push(Folder { cluster, owner });
+        }
     }
+    Ok(Survey { host, domains, folders, images: all("image ").map(Into::into).collect() })
 }
 
 impl Survey<'_> {

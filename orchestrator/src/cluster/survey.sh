@@ -4,9 +4,6 @@ for folder in "$1"/*; do
     # Someone may be removing this cluster right now.
     mark=$(cat "$folder/morpho-cluster" 2>/dev/null) || continue
     printf 'cluster %s %s\n' "${folder##*/}" "$mark"
-    for record in "$folder"/unstored-*.json; do
-        if [ -e "$record" ]; then echo "output ${folder##*/}"; fi
-    done
 done
 for folder in "$2"/*; do
     if [ -e "$folder/SHA256SUMS" ]; then echo "image ${folder##*/}"; fi

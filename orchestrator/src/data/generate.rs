@@ -17,6 +17,7 @@ use crate::{
     names::{ClusterName, HdfsPath},
     plan::{Mode, Policy, Request},
     remote::Hosts,
+    task::Record,
 };
 
 /// A task that makes no progress fails by itself, so this only has to outlast any real dataset.
@@ -35,9 +36,9 @@ pub async fn generate(
     if size == Bytes::ZERO {
         refuse!("--size must be more than zero");
     }
+    let task = cluster::begin(hosts, &name, Record::new(owner, "generate")).await?;
     let hdfs = or_stop(Hdfs::open(hosts, Instance::First)).await?;
     let chosen = or_stop(hdfs.choose(path, size, options, |host| host.has(Role::Worker))).await?;
-    let work = HdfsPath::work_folder(&name.to_string());
     let request = Request {
         workers: Some(chosen.hosts.len() as u32),
         policy: Policy::RoundRobin,
@@ -56,22 +57,14 @@ pub async fn generate(
             return Err(DoesNotFit(refusal).into());
         }
     }
-    let cluster = cluster::up(hosts, None, &request).await?;
-
-    let finished = work.join(DATA);
-    let result = async {
-        let step = step::generate(
-            kind,
-            &cluster.plan,
-            size,
-            options.block_size,
-            &hdfs.namenode.location(&finished),
-        );
-        let generated = cluster.run_step(&work, &step, DEADLINE).await;
-        cluster.remove_after(generated).await?;
+    let write = async {
+        let (cluster, work) =
+            (cluster::up(&task, None, &request).await?, task.work_in(hdfs.instance).await?);
+        let finished = hdfs.namenode.location(&work.join(DATA));
+        let step = step::generate(kind, &cluster.plan, size, options.block_size, &finished);
+        cluster.run_step(&work, &step, DEADLINE).await?;
+        cluster::remove(&task).await?;
         hdfs.publish_chosen(&work, path, &chosen).await
-    }
-    .await;
-    hdfs.namenode.discard(&work).await;
-    result
+    };
+    cluster::attend(&task, write).await
 }

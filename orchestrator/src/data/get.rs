@@ -17,6 +17,7 @@ use crate::{
     blocks::{BlockMap, File},
     error::refuse,
     names::HdfsPath,
+    temporary::Temporary,
 };
 
 const DOWNLOADS: usize = 8;
@@ -40,9 +41,8 @@ pub async fn get(hdfs: &Hdfs<'_>, path: &HdfsPath, local: &Path) -> Result<Bytes
 
     let local = std::path::absolute(local)?;
     let parent = local.parent().unwrap_or(&local);
-    let staging = fs::create_dir_all(parent)
-        .and_then(|()| tempfile::Builder::new().prefix(".morpho-get-").tempdir_in(parent))
-        .with_context(|| format!("writing in {}", parent.display()))?;
+    fs::create_dir_all(parent).with_context(|| format!("making {}", parent.display()))?;
+    let staging = Temporary::new(&parent.join(".morpho-get-"))?;
     let staged = |remote: &HdfsPath| -> PathBuf {
         staging
             .path()

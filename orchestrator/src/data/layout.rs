@@ -62,8 +62,11 @@ impl<'a> Hdfs<'a> {
                 "HDFS needs a block size of at least 1MiB, in multiples of 512 bytes; try 16MiB or 128MiB"
             );
         }
-        let ((), live) =
-            tokio::try_join!(check_is_new(self.hosts, path), self.namenode.live_datanodes())?;
+        let ((), (), live) = tokio::try_join!(
+            check_is_new(self.hosts, path),
+            self.namenode.check_is_writable(),
+            self.namenode.live_datanodes()
+        )?;
         let replication = asked.unwrap_or(live.len().clamp(1, 3) as u16);
         if usize::from(replication) > live.len() {
             let live = live.len();

@@ -7,9 +7,12 @@ mod layout;
 mod put;
 mod transfer;
 
-use std::{net::Ipv4Addr, time::Duration};
+use std::{
+    net::Ipv4Addr,
+    time::{Duration, Instant},
+};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use futures::{TryStreamExt, stream};
 pub use generate::generate;
 pub use get::get;
@@ -18,7 +21,7 @@ pub use put::put;
 
 use self::inspect::{CHOSEN_HOSTS, REQUESTS};
 use crate::{
-    blocks::{BlockMap, File},
+    blocks::{Block, BlockMap, File},
     error::refuse,
     hadoop::hosts::Instance,
     names::HdfsPath,
@@ -116,6 +119,7 @@ impl<'a> Hdfs<'a> {
         )
         .try_for_each_concurrent(REQUESTS, |file| namenode.set_replication(&file.path, replication))
         .await?;
+        let start = Instant::now();
         wait::until("replicas", REPLICATION_PATIENCE, async || {
             let map = match first_look.take() {
                 Some(map) => map,
@@ -126,6 +130,9 @@ impl<'a> Hdfs<'a> {
             let lacking: usize = replicated
                 .map(|it| usize::from(replication).saturating_sub(it.replicas.len()))
                 .sum();
+            if lacking > 0 && start.elapsed() > Duration::from_secs(10) {
+                self.check_can_replicate(&map, replication).await?;
+            }
             Ok(if lacking == 0 {
                 Seen::Ready(map)
             } else {
@@ -133,6 +140,29 @@ impl<'a> Hdfs<'a> {
             })
         })
         .await
+    }
+
+    /// The NameNode itself would go on trying.
+    async fn check_can_replicate(&self, map: &BlockMap, replication: u16) -> Result<()> {
+        let (live, ()) =
+            tokio::try_join!(self.namenode.live_datanodes(), self.namenode.check_is_writable())?;
+        let silent = self
+            .instance
+            .datanodes(&self.hosts.testbed)
+            .filter(|it| !live.contains_key(&it.address));
+        let silent = silent.map(|host| host.name.as_str()).collect::<Vec<_>>().join(", ");
+        ensure!(
+            live.len() >= replication.into(),
+            "{replication} replicas need more DataNodes than the {} that answer; those on {silent} do not",
+            live.len()
+        );
+        let is_cut_off = |block: &Block| !block.replicas.iter().any(|it| live.contains_key(it));
+        if let Some(file) =
+            map.files.iter().find(|it| !it.striped && it.blocks.iter().any(is_cut_off))
+        {
+            bail!("no DataNode that answers has all of {}; those on {silent} do not", file.path);
+        }
+        Ok(())
     }
 
     async fn name(&self, finished: &HdfsPath, path: &HdfsPath, chosen_hosts: &str) -> Result<()> {
@@ -144,6 +174,12 @@ impl<'a> Hdfs<'a> {
 
 /// Refuses a path that exists in either instance, or that cannot be created.
 pub async fn check_is_new(hosts: &Hosts, path: &HdfsPath) -> Result<()> {
+    if path.below(&HdfsPath::work_root()).is_some() {
+        refuse!(
+            "{} is for unfinished work, which is deleted; choose another path",
+            HdfsPath::work_root()
+        );
+    }
     let mut lineage = vec![path.clone()];
     while let Some(parent) =
         lineage.last().map(HdfsPath::parent).filter(|it| *it != HdfsPath::root())

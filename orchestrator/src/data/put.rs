@@ -14,17 +14,21 @@ use super::{
     transfer::Meter,
 };
 use crate::{
+    cluster,
     error::{BadInput, refuse},
     hadoop::{hosts::Instance, needs},
     interrupt::or_stop,
-    local,
     names::HdfsPath,
     placement::data::{Run, deal_blocks},
     remote::{Hosts, upload::Uploader},
+    task::{self, Record},
 };
 
 /// Small files wait mostly on the NameNode, so several go to a host at a time.
 const UPLOADS_PER_HOST: usize = 16;
+
+/// A NameNode needs about a GiB of heap for so many.
+const MOST_FILES: usize = 2_000_000;
 
 struct Source {
     local: PathBuf,
@@ -40,20 +44,22 @@ struct Tree {
 
 pub async fn put(
     hosts: &Hosts,
+    owner: &str,
     local: &Path,
     path: &HdfsPath,
     options: &Options,
 ) -> Result<Written> {
-    let work = HdfsPath::work_folder(&format!("put-{}", local::random_id()));
-    let finished = work.join(DATA);
-    let tree = scan(local, &finished)?;
+    let record = Record::new(owner, "put");
+    let tree = scan(local, path, &record.work.join(DATA))?;
     let size = tree.files.iter().map(|file| file.size).sum();
+    let task = cluster::begin(hosts, &task::name_for(owner, "put", path), record).await?;
     let hdfs = or_stop(Hdfs::open(hosts, Instance::First)).await?;
     let chosen = or_stop(hdfs.choose(path, size, options, |_| true)).await?;
     let names: Vec<_> = chosen.hosts.iter().map(|host| host.name.as_str()).collect();
     tracing::info!("uploading {size} to {}", names.join(", "));
 
-    let result = async {
+    let send = async {
+        let work = task.work_in(hdfs.instance).await?;
         or_stop(upload(&hdfs, &tree, &chosen, options.block_size, &work)).await?;
         for Source { local, size, .. } in &tree.files {
             ensure!(
@@ -63,20 +69,26 @@ pub async fn put(
             );
         }
         hdfs.publish_chosen(&work, path, &chosen).await
-    }
-    .await;
-    hdfs.namenode.discard(&work).await;
-    result
+    };
+    cluster::attend(&task, send).await
 }
 
-fn scan(root: &Path, remote_root: &HdfsPath) -> Result<Tree> {
+/// The tree is written below `remote_root`, and its paths must be usable below `path` too.
+fn scan(root: &Path, path: &HdfsPath, remote_root: &HdfsPath) -> Result<Tree> {
     let mut tree = Tree::default();
     for entry in WalkDir::new(root).follow_links(true).sort_by_file_name() {
         let entry = entry.map_err(|error| BadInput(format!("cannot read the input: {error}")))?;
         let local = entry.path();
         let relative =
             local.strip_prefix(root)?.to_str().ok_or_else(|| "the name is not UTF-8".to_string());
-        let remote = match relative.and_then(|it| format!("{remote_root}/{it}").parse()) {
+        let below = |root: &HdfsPath| format!("{root}/{}", relative.clone()?).parse::<HdfsPath>();
+        if tree.files.len() + tree.folders.len() == MOST_FILES {
+            refuse!(
+                "{} has more than {MOST_FILES} files and folders; put it in parts",
+                root.display()
+            );
+        }
+        let remote = match below(path).and(below(remote_root)) {
             Ok(remote) => remote,
             Err(reason) => refuse!("rename {}: {reason}", local.display()),
         };

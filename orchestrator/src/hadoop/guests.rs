@@ -201,14 +201,9 @@ pub(super) fn task_jvms(options: &str) -> Settings {
         .collect()
 }
 
-/// Where jobs leave their histories. In `emr` mode those must outlast the copy out, which ends `work`.
-pub fn history_folder(plan: &Plan, work: &HdfsPath) -> String {
-    match plan.mode {
-        Mode::Emr => {
-            format!("hdfs://{}:{}/history", plan.master().address, STANDARD_PORTS.namenode_rpc)
-        }
-        _ => work.join("history").to_string(),
-    }
+/// Where jobs leave their histories.
+pub fn history_folder(work: &HdfsPath) -> HdfsPath {
+    work.join("history")
 }
 
 /// What a step runs with. Its temporary files go below `work`.
@@ -216,7 +211,7 @@ pub fn job_settings(plan: &Plan, work: &HdfsPath, step: &Step) -> Settings {
     let tuned = (plan.tuning == Tuning::Fast).then(|| tuning::job(plan, step));
     (tuned.unwrap_or_default())
         .set("yarn.app.mapreduce.am.staging-dir", work.join("staging"))
-        .set("mapreduce.jobhistory.intermediate-done-dir", history_folder(plan, work))
+        .set("mapreduce.jobhistory.intermediate-done-dir", history_folder(work))
         // The default of 10 asks for more replicas than most testbeds have DataNodes.
         .set("mapreduce.client.submit.file.replication", "${dfs.replication}")
         .overridden_by(&step.settings)

@@ -165,6 +165,10 @@ pub fn configuration(testbed: &Testbed, instance: Instance, host: &Host) -> File
         .fold(base, |all, need| all.overridden_by(&need.settings))
         .overridden_by(&needs::confining_policy())
         .set("dfs.replication", output_replication(testbed))
+        // A DataNode that has died is otherwise offered for ten minutes, and waited on for five.
+        .set("dfs.namenode.avoid.read.stale.datanode", true)
+        .set("dfs.namenode.avoid.write.stale.datanode", true)
+        .set("dfs.namenode.reconstruction.pending.timeout-sec", 60)
         // Hadoop's ports are unauthenticated, so they are open on the experiment network alone.
         .set("dfs.datanode.address", format!("{address}:{}", ports.datanode))
         .set("dfs.datanode.http.address", format!("{address}:{}", ports.datanode_http))

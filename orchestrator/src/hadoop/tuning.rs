@@ -22,6 +22,7 @@ pub fn cluster(plan: &Plan, role: GuestRole) -> Settings {
     let master_jvm = format!("{} {QUICK_COMPILER}", container_jvm(plan.master().vcpus));
     let mut all = (timers(plan).overridden_by(&unused_services(role)))
         .overridden_by(&settings::patient_clients())
+        .overridden_by(&silence_limits(plan))
         .overridden_by(&task_jvms(plan, ""))
         .set("io.file.buffer.size", 64 << 10)
         .set("mapreduce.task.io.sort.factor", 64)
@@ -38,7 +39,7 @@ pub fn cluster(plan: &Plan, role: GuestRole) -> Settings {
 
 /// Each hand-over of a task waits for a heartbeat or a poll. Those cost CPU, so they slow down with
 /// the guests, and the ResourceManager hears about 500 a second however many workers there are.
-/// None is slower than Hadoop's default, and the limits on silence stay as they are.
+/// None is slower than Hadoop's default.
 fn timers(plan: &Plan) -> Settings {
     let milliseconds = |base: f64| (base * plan.slowdown()).min(1000.0) as u32;
     let workers = plan.workers().len() as f64;
@@ -52,6 +53,18 @@ fn timers(plan: &Plan) -> Settings {
         .set("yarn.client.application-client-protocol.poll-interval-ms", poll.min(200))
         .set("mapreduce.client.completion.pollinterval", poll)
         .set("mapreduce.client.progressmonitor.pollinterval", poll)
+}
+
+/// By default a job waits ten minutes for a worker that has died, and then five for the slots that
+/// its reducers hold. A live worker sends over a hundred heartbeats within the limit set here.
+fn silence_limits(plan: &Plan) -> Settings {
+    let seconds = |base: f64, default: f64| (base * plan.slowdown()).min(default) as u32;
+    let worker = seconds(20.0 + plan.workers().len() as f64 / 4.0, 600.0);
+    Settings::default()
+        .set("yarn.nm.liveness-monitor.expiry-interval-ms", worker * 1000)
+        .set("yarn.client.nodemanager-connect.max-wait-ms", seconds(5.0, 180.0) * 1000)
+        .set("yarn.client.nodemanager-connect.retry-interval-ms", 1000)
+        .set("mapreduce.job.reducer.unconditional-preempt.delay.sec", seconds(10.0, 300.0))
 }
 
 /// With memory checks off, these only feed web pages and metrics.
@@ -97,6 +110,9 @@ pub fn job(plan: &Plan, step: &Step) -> Settings {
         reuses_jvms.then_some("-Dmorpho.reuse --add-opens=java.base/java.util=ALL-UNNAMED"),
     ];
     task_jvms(plan, &options.into_iter().flatten().collect::<Vec<_>>().join(" "))
+        // The daemons are up by now, so one that refuses a connection has gone.
+        .set("ipc.client.connect.max.retries", 3)
+        .set("ipc.client.connect.max.retries.on.timeouts", 2)
         .overridden_by(&step.reads.map(|reads| sort_buffer(plan, reads)).unwrap_or_default())
 }
 

@@ -99,6 +99,12 @@ impl Interfaces {
         self.all.iter().find(|it| it.name == name)
     }
 
+    /// Without those of guests, which libvirt names.
+    pub fn ports_of(&self, bridge: &str) -> Vec<String> {
+        let ports = self.all.iter().filter(|it| it.master.as_deref() == Some(bridge));
+        ports.map(|it| it.name.clone()).filter(|name| !name.starts_with("vnet")).collect()
+    }
+
     pub fn holding(&self, address: Ipv4Addr) -> Option<&Interface> {
         self.all.iter().find(|it| it.addresses().any(|it| it.ip() == address))
     }

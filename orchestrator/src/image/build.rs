@@ -2,6 +2,7 @@
 
 use std::{
     fs::{self, File},
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::Stdio,
     time::Duration,
@@ -9,15 +10,13 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
-use tokio::{
-    io::{AsyncBufReadExt, BufReader},
-    process::Command,
-};
+use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::{CHECKSUMS, Image, Rebuild, Recipe};
 use crate::{
     error::last_lines,
-    interrupt, local,
+    interrupt, local, progress,
+    temporary::Temporary,
     wait::{self, Seen},
 };
 
@@ -62,39 +61,40 @@ pub async fn ensure(recipe: Recipe<'_>, rebuild: Rebuild) -> Result<Image> {
         return Ok(image);
     }
 
-    let out = tempfile::tempdir_in(&cache)?;
+    let out = Temporary::new(&cache.join("partial-"))?;
     interrupt::or_stop(run_recipe(recipe, out.path(), &cache.join("build.log"))).await?;
     let id = hex::encode(&Sha256::digest(fs::read(out.path().join(CHECKSUMS))?)[..8]);
     let path = cache.join("images").join(&id);
     if !path.exists() {
+        fs::set_permissions(out.path(), fs::Permissions::from_mode(0o755))?;
         fs::rename(out.path(), &path)?;
     }
-    local::write(&pointer_file(recipe)?, recipe.pointer_to(&id)?)?;
+    local::replace(&pointer_file(recipe)?, recipe.pointer_to(&id)?)?;
     Ok(Image { id, path: Some(path), built: true })
 }
 
 async fn run_recipe(recipe: Recipe<'_>, out: &Path, log: &Path) -> Result<()> {
     tracing::info!("building the guest image, with its log in {}", log.display());
     // Not in the cache: apt downloads as another user, who may not be able to enter that.
-    let work = tempfile::Builder::new().prefix("morpho-image-").tempdir_in("/var/tmp")?;
+    let work = Temporary::new(Path::new("/var/tmp/morpho-image-"))?;
     for (path, text) in morpho_images::FILES {
         local::write(&work.path().join("recipe").join(path), text)?;
     }
     // The namespaces end every process and mount of a build that fails or is interrupted.
     let mut build =
-        (Command::new("unshare").args(["--mount-proc", "--pid", "--kill-child", "bash"]))
+        (local::ending_with_us("unshare").args(["--mount-proc", "--pid", "--kill-child", "bash"]))
             .arg(work.path().join("recipe").join(morpho_images::BUILD_SCRIPT))
             .args([work.path(), out])
             .args(recipe.tarball.map(std::path::absolute).transpose()?)
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(File::create(log)?)
-            .kill_on_drop(true)
             .spawn()
             .context("starting the image's build script")?;
     let mut steps = BufReader::new(build.stdout.take().expect("it is piped")).lines();
     let follow = async {
         while let Some(step) = steps.next_line().await? {
+            progress::step(&step, "the image");
             tracing::info!("image: {step}");
         }
         build.wait().await

@@ -3,6 +3,7 @@
 mkdir -p "${1%/*}"
 partial=$(mktemp -d "$1.partial-XXXXXX")
 trap 'rm -rf "$partial"' EXIT
+trap exit HUP PIPE TERM
 socat -u -b 262144 -T 120 "$2" STDOUT | tar -x --no-same-owner -C "$partial"
 (cd "$partial" && sha256sum --check --quiet SHA256SUMS >&2)
 sha256sum <"$partial/SHA256SUMS" | grep -q "^${1##*/}" || {

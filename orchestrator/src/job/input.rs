@@ -17,10 +17,10 @@ use crate::{
         step,
     },
     interrupt::or_stop,
-    local,
     names::HdfsPath,
     plan::{Mode, Request},
     remote::Hosts,
+    task::Task,
 };
 
 /// Where both instances have it, this is the first's. All modes then plan from the same map.
@@ -64,14 +64,20 @@ pub async fn has_mirror(hosts: &Hosts, path: &HdfsPath) -> Result<bool> {
 }
 
 /// Gives it one ahead of any run, with a cluster that is up.
-pub async fn make_mirror(cluster: &Cluster<'_>, path: &HdfsPath, deadline: Duration) -> Result<()> {
+pub async fn make_mirror(
+    task: &Task<'_>,
+    cluster: &Cluster<'_>,
+    path: &HdfsPath,
+    deadline: Duration,
+) -> Result<()> {
     let external = Hdfs::open(cluster.hosts, Instance::External).await?;
-    copy_over(cluster, &external, &Input::find(cluster.hosts, path, Mode::Morpho).await?, deadline)
-        .await
+    let input = Input::find(cluster.hosts, path, Mode::Morpho).await?;
+    copy_over(task, cluster, &external, &input, deadline).await
 }
 
 /// Makes sure that `external` has the same input.
 pub async fn mirror(
+    task: &Task<'_>,
     external: &Hdfs<'_>,
     input: &Input<'_>,
     target: &Target<'_>,
@@ -84,7 +90,9 @@ pub async fn mirror(
         return or_stop(check_is_current(external, input)).await;
     }
     let request = match target {
-        Target::Existing(cluster) => return copy_over(cluster, external, input, deadline).await,
+        Target::Existing { cluster, .. } => {
+            return copy_over(task, cluster, external, input, deadline).await;
+        }
         Target::New(request) => request,
     };
     // A request that does not fit is refused before the copy, not after it.
@@ -99,42 +107,37 @@ pub async fn mirror(
         scratch: Some(Bytes::mib(512)),
         ..request.clone()
     };
-    let cluster = cluster::up(external.hosts, None, &request).await?;
-    let copied = copy_over(&cluster, external, input, deadline).await;
-    cluster.remove_after(copied).await
+    let cluster = cluster::up(task, None, &request).await?;
+    copy_over(task, &cluster, external, input, deadline).await?;
+    cluster::remove(task).await
 }
 
 async fn copy_over(
+    task: &Task<'_>,
     cluster: &Cluster<'_>,
     external: &Hdfs<'_>,
     input: &Input<'_>,
     deadline: Duration,
 ) -> Result<()> {
     tracing::info!("copying {} to the external HDFS first, which is not timed", input.path);
-    let work =
-        HdfsPath::work_folder(&format!("{}-mirror-{}", cluster.plan.name, local::random_id()));
+    let work = task.work_in(Instance::External).await?.join("mirror");
     let (folder, replication) = (work.join("input"), output_replication(&cluster.hosts.testbed));
     let copy = folder.join(input.path.name());
-    let result = async {
-        external.namenode.make_folder(&folder).await?;
-        let from = (&input.hdfs.namenode.location(&input.path), &input.blocks);
-        let mut step = step::copy(
-            "mirror",
-            &cluster.plan,
-            from,
-            &external.namenode.location(&folder),
-            replication,
-        );
-        // The job's own files are then in the one work folder, whatever the cluster's mode.
-        step.settings =
-            step.settings.set("fs.defaultFS", external.namenode.location(&HdfsPath::root()).uri());
-        cluster.run_step(&work, &step, deadline).await?;
-        check_copy(&input.blocks, &inspect::job_input(&external.namenode, &copy).await?)?;
-        or_stop(external.publish(&copy, &input.path, replication)).await
-    }
-    .await;
-    external.namenode.discard(&work).await;
-    result
+    external.namenode.make_folder(&folder).await?;
+    let from = (&input.hdfs.namenode.location(&input.path), &input.blocks);
+    let mut step = step::copy(
+        "mirror",
+        &cluster.plan,
+        from,
+        &external.namenode.location(&folder),
+        replication,
+    );
+    // The job's own files are then in the one work folder, whatever the cluster's mode.
+    step.settings =
+        step.settings.set("fs.defaultFS", external.namenode.location(&HdfsPath::root()).uri());
+    cluster.run_step(&work, &step, deadline).await?;
+    check_copy(&input.blocks, &inspect::job_input(&external.namenode, &copy).await?)?;
+    or_stop(external.publish(&copy, &input.path, replication)).await
 }
 
 /// DistCp reports success even if it found the pieces of a split file missing.

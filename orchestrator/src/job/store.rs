@@ -1,164 +1,137 @@
-//! Copies output from a cluster's temporary HDFS. Until that is done, a record on the master host
-//! keeps the cluster from being removed.
+//! Takes a finished output from wherever the task's record says it is to the path that was asked for.
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use morpho_testbed::Bytes;
-use serde::{Deserialize, Serialize};
 
 use super::input::check_copy;
 use crate::{
-    cluster::Cluster,
+    cluster::{self, Cluster},
     data::{self, Hdfs},
     error::refuse,
-    hadoop::{hosts::Instance, step},
+    hadoop::step,
     interrupt::or_stop,
     local,
-    names::HdfsPath,
-    plan::{self, paths},
-    remote::{script::Script, webhdfs::NameNode},
+    names::{ClusterName, HdfsPath},
+    remote::Hosts,
+    task::{self, Job, Record, Stage, Task},
+    trial::Trial,
 };
 
-/// A finished output that only the guests have.
-#[derive(Serialize, Deserialize)]
-pub struct Unstored {
-    format: u32,
-    /// The job's work folder in the temporary HDFS.
-    work: HdfsPath,
-    destination: HdfsPath,
-    replication: u16,
+/// Where a job writes, in its work folder.
+pub const OUTPUT: &str = "output";
+
+/// The applications that copied an output from the guests, and its size.
+pub type Copied = (Vec<String>, Bytes);
+
+/// Storing is worth trying even if the master host cannot be told.
+pub async fn reach_stage(task: &Task<'_>, stage: Stage, trial: Option<&Trial>) {
+    let advance = |record: &mut Record| {
+        let job = record.job.as_mut().expect("its job was recorded when it began");
+        job.stage = stage;
+        trial.iter().for_each(|trial| job.trial = (*trial).clone());
+    };
+    task.update(advance).await.unwrap_or_else(|error| tracing::warn!("{error:#}"));
 }
 
-/// A user's jar need not write any.
-pub async fn has_output(namenode: &NameNode, output: &HdfsPath) -> Result<bool> {
-    let exists = namenode.kind(output).await?.is_some();
-    if !exists {
+/// `cluster` is the job's, if the caller has it.
+pub async fn store(
+    task: &Task<'_>,
+    cluster: Option<&Cluster<'_>>,
+    deadline: Duration,
+) -> Result<Copied> {
+    let record = task.record();
+    let job = record.job.as_ref().context("the task has no job")?;
+    let lasting = Hdfs::open(task.hosts, job.hdfs).await?;
+    let stored = async {
+        match (&job.stage, cluster) {
+            (Stage::InGuests, Some(cluster)) => {
+                copy_out(task, cluster, &lasting, job, deadline).await
+            }
+            (Stage::InGuests, None) => {
+                let cluster =
+                    Cluster::find(task.hosts, record.on.as_ref().unwrap_or(&task.name)).await?;
+                // An earlier copy may still be running.
+                cluster.stop_steps(&record.work).await?;
+                copy_out(task, &cluster, &lasting, job, deadline).await
+            }
+            (Stage::Unnamed(path), _) => {
+                name(&lasting, path, job).await.map(|()| Copied::default())
+            }
+            (Stage::Running | Stage::Stored, _) => Ok(Copied::default()),
+        }
+    };
+    let copied = stored.await.with_context(|| format!("storing the output as {}", job.output))?;
+    reach_stage(task, Stage::Stored, None).await;
+    Ok(copied)
+}
+
+async fn name(lasting: &Hdfs<'_>, finished: &HdfsPath, job: &Job) -> Result<()> {
+    if lasting.namenode.kind(finished).await?.is_some() {
+        return or_stop(lasting.publish(finished, &job.output, job.replication)).await;
+    }
+    // A command may have been killed just after it renamed it. And a user's jar need not write any.
+    if lasting.namenode.kind(&job.output).await?.is_none() {
         tracing::warn!("the job wrote nothing at {{output}}, so there is nothing to store");
     }
-    Ok(exists)
+    Ok(())
 }
 
-/// Stores what earlier runs could not, and returns where. `instead` replaces the path they were given.
-pub async fn store_kept(
+async fn copy_out(
+    task: &Task<'_>,
     cluster: &Cluster<'_>,
-    instead: Option<&HdfsPath>,
+    lasting: &Hdfs<'_>,
+    job: &Job,
+    deadline: Duration,
+) -> Result<Copied> {
+    let (work, temporary) = (task.record().work, cluster.temporary_hdfs().await?);
+    let (output, attempt) =
+        (work.join(OUTPUT), work.join(&format!("store-{}", local::random_id())));
+    let (copy, mut copied) = (attempt.join(OUTPUT), Copied::default());
+    if temporary.kind(&output).await?.is_some() {
+        let original = temporary.block_map(&output).await?;
+        lasting.namenode.make_folder(&attempt).await?;
+        let (from, to) =
+            ((&temporary.location(&output), &original), lasting.namenode.location(&attempt));
+        let step = step::copy("store", &cluster.plan, from, &to, job.replication);
+        copied = (cluster.run_step(&attempt, &step, deadline).await?, original.size());
+        check_copy(&original, &lasting.namenode.block_map(&copy).await?)?;
+    }
+    reach_stage(task, Stage::Unnamed(copy.clone()), None).await;
+    if let Err(error) = name(lasting, &copy, job).await {
+        // The guests' copy is the one that is known to be sound.
+        reach_stage(task, Stage::InGuests, None).await;
+        return Err(error);
+    }
+    Ok(copied)
+}
+
+/// Stores what runs on `name` could not, and returns where. `instead` replaces the first one's path.
+pub async fn store_kept(
+    hosts: &Hosts,
+    (name, owner): (&ClusterName, &str),
+    mut instead: Option<HdfsPath>,
     deadline: Duration,
 ) -> Result<Vec<HdfsPath>> {
-    let read = r#"for record in "$1"/unstored-*.json; do if [ -e "$record" ]; then cat "$record"; fi; done"#;
-    let text = on_master(cluster, Script::new("looking for output to store", read)).await?;
-    let records: Vec<Unstored> =
-        serde_json::Deserializer::from_str(&text).into_iter().collect::<Result<_, _>>()?;
-    if records.is_empty() {
-        refuse!("{} holds no output that is not stored", cluster.plan.name);
+    let (tasks, mut stored) = (or_stop(task::list(hosts)).await?, Vec::new());
+    for kept in tasks.iter().filter(|it| it.concerns(name) && it.record.holds_output()) {
+        let task = cluster::take(hosts, &kept.name, &kept.record).await?;
+        let Some(mut job) = task.record().job.filter(|_| task.is_recorded()) else { continue };
+        if let Some(path) = instead.take() {
+            or_stop(data::check_is_new(hosts, &path)).await?;
+            job.output = path;
+            task.update(|record| record.job = Some(job.clone())).await?;
+        }
+        let work = store(&task, None, deadline);
+        match kept.record.owner == owner {
+            true => cluster::attend(&task, work).await?,
+            false => task.lease.during(work).await?,
+        };
+        stored.push(job.output);
     }
-    let lasting =
-        Hdfs::open(cluster.hosts, Instance::for_mode(&cluster.hosts.testbed, cluster.plan.mode))
-            .await?;
-    let (mut stored, mut instead) = (Vec::new(), instead.cloned());
-    for mut record in records {
-        ensure!(
-            record.format <= plan::FORMAT,
-            "a newer morpho-orch ran this job; upgrade this one"
-        );
-        record.destination = instead.take().unwrap_or(record.destination);
-        data::check_is_new(cluster.hosts, &record.destination).await?;
-        record.store(cluster, &lasting, deadline).await?;
-        stored.push(record.destination);
+    if stored.is_empty() {
+        refuse!("{name} holds no output that is not stored; `morpho-orch status` shows what does");
     }
     Ok(stored)
-}
-
-/// Runs a script with the cluster's folder on the master host as its last argument.
-async fn on_master(cluster: &Cluster<'_>, script: Script) -> Result<String> {
-    let master = cluster.hosts.testbed.master();
-    cluster
-        .hosts
-        .ssh(master)
-        .await?
-        .run(script.arg(paths::cluster(master, &cluster.plan.name)))
-        .await
-}
-
-impl Unstored {
-    pub fn new(work: &HdfsPath, destination: &HdfsPath, replication: u16) -> Self {
-        Self {
-            format: plan::FORMAT,
-            work: work.clone(),
-            destination: destination.clone(),
-            replication,
-        }
-    }
-
-    fn file_name(&self) -> String {
-        format!("unstored-{}.json", self.work.name())
-    }
-
-    /// Returns the copy's applications and the output's size.
-    pub async fn keep_and_store(
-        &self,
-        cluster: &Cluster<'_>,
-        lasting: &Hdfs<'_>,
-        deadline: Duration,
-    ) -> Result<(Vec<String>, Bytes)> {
-        let write = r#"printf '%s\n' "$2" >"$3/$1.new" && mv "$3/$1.new" "$3/$1""#;
-        let record = Script::new("recording the output", write)
-            .arg(self.file_name())
-            .arg(serde_json::to_string(self)?);
-        // The copy is worth trying even without the record.
-        let recorded = on_master(cluster, record).await;
-        self.store(cluster, lasting, deadline).await.map_err(|error| match recorded {
-            Ok(_) => error,
-            Err(also) => error.context(also),
-        })
-    }
-
-    async fn store(
-        &self,
-        cluster: &Cluster<'_>,
-        lasting: &Hdfs<'_>,
-        deadline: Duration,
-    ) -> Result<(Vec<String>, Bytes)> {
-        let temporary = cluster.temporary_hdfs().await?;
-        let attempt =
-            HdfsPath::work_folder(&format!("{}-store-{}", cluster.plan.name, local::random_id()));
-        let stored = self.copy_out(cluster, &temporary, lasting, &attempt, deadline).await;
-        lasting.namenode.discard(&attempt).await;
-        temporary.discard(&attempt).await;
-        let stored =
-            stored.with_context(|| format!("storing the output as {}", self.destination))?;
-
-        on_master(
-            cluster,
-            Script::new("releasing the output", r#"rm -f "$2/$1""#).arg(self.file_name()),
-        )
-        .await?;
-        temporary.discard(&self.work).await;
-        Ok(stored)
-    }
-
-    async fn copy_out(
-        &self,
-        cluster: &Cluster<'_>,
-        temporary: &NameNode,
-        lasting: &Hdfs<'_>,
-        attempt: &HdfsPath,
-        deadline: Duration,
-    ) -> Result<(Vec<String>, Bytes)> {
-        let output = self.work.join("output");
-        if !has_output(temporary, &output).await? {
-            return Ok(Default::default());
-        }
-        let original = temporary.block_map(&output).await?;
-        lasting.namenode.make_folder(attempt).await?;
-        let (from, to) =
-            ((&temporary.location(&output), &original), lasting.namenode.location(attempt));
-        let step = step::copy("store", &cluster.plan, from, &to, self.replication);
-        let applications = cluster.run_step(attempt, &step, deadline).await?;
-
-        let copy = attempt.join(output.name());
-        check_copy(&original, &lasting.namenode.block_map(&copy).await?)?;
-        or_stop(lasting.publish(&copy, &self.destination, self.replication)).await?;
-        Ok((applications, original.size()))
-    }
 }

@@ -21,6 +21,16 @@ pub async fn down(folder: &Path) -> Result<bool> {
     // A lab outlives its folder if someone deletes that.
     let lab =
         Lab::at(folder).or_else(|_| std::path::absolute(folder).map(|folder| Lab { folder }))?;
+    let was_there = empty(&lab).await?;
+    if was_there {
+        // This fails, as it should, if the user keeps files of their own there.
+        let _ = fs::remove_dir(&lab.folder);
+    }
+    Ok(was_there)
+}
+
+/// Leaves the folder itself.
+pub(super) async fn empty(lab: &Lab) -> Result<bool> {
     let (tree, has_files) = (Tree::new(&lab.id())?, lab.blueprint().is_ok());
     if !has_files && !tree.exists() {
         return Ok(false);
@@ -53,8 +63,6 @@ pub async fn down(folder: &Path) -> Result<bool> {
                 removed.with_context(|| format!("removing {}", path.display()))?;
             }
         }
-        // This fails, as it should, if the user keeps files of their own there.
-        let _ = fs::remove_dir(&lab.folder);
     }
     Ok(true)
 }

@@ -70,7 +70,8 @@ pub fn daemon(program: impl AsRef<std::ffi::OsStr>, log: &Path) -> Result<Comman
 
 /// One of our hidden `lab` commands. Entering namespaces needs a process with a single thread.
 pub fn this_program(lab: &Lab, arguments: &[&str], log: &Path) -> Result<Command> {
-    let mut command = daemon(std::env::current_exe()?, log)?;
+    let mut command = daemon(local::ENDING_WITH_US[0], log)?;
+    command.args(&local::ENDING_WITH_US[1..]).arg(std::env::current_exe()?);
     command.arg("lab").args(arguments).arg("--dir").arg(&lab.folder);
     Ok(command)
 }

@@ -13,15 +13,15 @@ use serde::Serialize;
 use sysinfo::System;
 
 use super::{
-    BLUEPRINT, Blueprint, FORMAT, Lab, SSH_CONFIG, STATE, TESTBED, access, down, emulate, hdfs,
-    kvm, system,
+    BLUEPRINT, Blueprint, FORMAT, Lab, SSH_CONFIG, STATE, TESTBED, access, cgroup::Tree, down,
+    emulate, hdfs, kvm, system,
 };
 use crate::{
     error::{last_lines, refuse},
     hadoop::hosts::Instance,
     image::{self, Rebuild, Recipe},
     interrupt::or_stop,
-    local,
+    local, progress,
     remote::{Hosts, for_each, webhdfs::NameNode},
     wait::{self, Seen},
 };
@@ -61,11 +61,15 @@ pub async fn up(original: &Testbed, folder: &Path, options: &Options) -> Result<
     let mut testbed = emulate::emulated(original, hypervisor, scale, cores);
     emulate::check_memory(&testbed, available_memory()?)?;
     local::require_root_and("a lab", &TOOLS)?;
-    check_folder(folder).await?;
+    check_path(folder)?;
     let (image_id, image_path) = local_image(original).await?;
 
     fs::create_dir_all(folder).with_context(|| format!("making {}", folder.display()))?;
     let lab = Lab::at(folder)?;
+    let lock = fs::File::open(&lab.folder)?;
+    if lock.try_lock().is_err() {
+        refuse!("another `lab up` is at work in {}", folder.display());
+    }
     let started = Started {
         testbed: lab.folder.join(TESTBED),
         ssh_config: lab.folder.join(SSH_CONFIG),
@@ -73,12 +77,14 @@ pub async fn up(original: &Testbed, folder: &Path, options: &Options) -> Result<
         scale,
     };
     testbed.ssh_config = Some(started.ssh_config.clone());
-    tracing::info!(
-        "starting {} hosts for {hypervisor} guests, at scale {scale:.3}",
-        testbed.hosts.len()
-    );
     let blueprint = Blueprint { format: FORMAT, testbed, image_id, image_path };
-    local::write(&lab.folder.join(BLUEPRINT), serde_json::to_string(&blueprint)?)?;
+    let text = serde_json::to_string(&blueprint)?;
+    if is_up_already(&lab, &text).await? {
+        return Ok(started);
+    }
+    let hosts = blueprint.testbed.hosts.len();
+    tracing::info!("starting {hosts} hosts for {hypervisor} guests, at scale {scale:.3}");
+    local::replace(&lab.folder.join(BLUEPRINT), text)?;
 
     match build(&lab, blueprint.testbed).await {
         Ok(()) => Ok(started),
@@ -122,10 +128,8 @@ fn available_memory() -> Result<Bytes> {
     Ok(Bytes(system.available_memory().min(limit)))
 }
 
-/// Refuses a folder in which the lab would replace something, and clears a lab that never finished.
-async fn check_folder(folder: &Path) -> Result<()> {
+fn check_path(folder: &Path) -> Result<()> {
     let absolute = std::path::absolute(folder)?;
-    let shown = folder.display();
     // The path goes into an ssh configuration, and the hosts have a /run of their own.
     if absolute.to_str().is_none_or(|it| it.contains(['"', '\\', '$', '\n']))
         || absolute.starts_with("/run")
@@ -134,25 +138,37 @@ async fn check_folder(folder: &Path) -> Result<()> {
             "a lab's folder cannot be below /run, or have a `\"`, `\\`, `$` or line break in its path"
         );
     }
-    let has = |name: &&str| folder.join(name).symlink_metadata().is_ok();
-    if has(&BLUEPRINT) && Lab::at(folder)?.blueprint().is_ok() {
-        if has(&TESTBED) {
+    Ok(())
+}
+
+/// Refuses a folder in which the lab would replace something, and clears a lab that never finished.
+async fn is_up_already(lab: &Lab, blueprint: &str) -> Result<bool> {
+    let shown = lab.folder.display();
+    let has = |name: &&str| lab.folder.join(name).symlink_metadata().is_ok();
+    if has(&BLUEPRINT) && lab.blueprint().is_ok() {
+        if !has(&TESTBED) {
+            down::empty(lab).await?;
+        } else if local::read(&lab.folder.join(BLUEPRINT))? == blueprint
+            && !Tree::new(&lab.id())?.processes().is_empty()
+        {
+            return Ok(true);
+        } else {
             refuse!(
                 "{shown} already has a lab; `morpho-orch lab down --dir {shown}` removes it and its data"
             );
         }
-        down(folder).await?;
     }
     if let Some(name) = [BLUEPRINT, TESTBED, SSH_CONFIG, STATE].into_iter().find(has) {
         refuse!("{shown} has a {name} that the lab would replace; choose another --dir");
     }
-    Ok(())
+    Ok(false)
 }
 
 async fn build(lab: &Lab, testbed: Testbed) -> Result<()> {
     DirBuilder::new().mode(0o700).create(lab.folder.join(STATE))?;
     access::make_keys(lab)?;
     let log = lab.state("build.log");
+    progress::step("building the hosts", lab.folder.display());
     let mut builder =
         tokio::process::Command::from(system::this_program(lab, &["switch"], &log)?).spawn()?;
     let patience = Duration::from_secs(120) + Duration::from_secs(10) * testbed.hosts.len() as u32;
@@ -180,7 +196,7 @@ async fn build(lab: &Lab, testbed: Testbed) -> Result<()> {
     })
     .await?;
     // Written last: a lab that has it is complete.
-    local::write(&lab.folder.join(TESTBED), text)
+    local::replace(&lab.folder.join(TESTBED), text)
 }
 
 async fn wait_for_hdfs(

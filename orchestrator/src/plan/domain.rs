@@ -22,6 +22,7 @@ pub fn write(testbed: &Testbed, plan: &Plan, guest: &Guest, host: &Host, image: 
     let mark = element("morpho:guest")
         .attr("xmlns:morpho", NAMESPACE)
         .attr("format", FORMAT)
+        .attr("domain", &guest.name)
         .attr("owner", &plan.owner)
         .attr("cluster", &plan.name)
         .attr("mode", plan.mode)
@@ -57,6 +58,10 @@ pub fn write(testbed: &Testbed, plan: &Plan, guest: &Guest, host: &Host, image: 
         // A guest that restarts by itself would hide a failure from the measurements.
         .child(element("on_reboot").text("destroy"))
         .to_string()
+}
+
+pub fn cpu_model(hypervisor: Hypervisor) -> &'static str {
+    if hypervisor == Hypervisor::Qemu { "Nehalem" } else { "host-passthrough" }
 }
 
 pub fn core_list(cores: &[u32]) -> String {
@@ -114,12 +119,12 @@ fn machine(
         .child(element("initrd").text(format!("{image}/initrd")))
         .child(element("cmdline").text(command_line));
     let cpu = if hypervisor == Hypervisor::Kvm {
-        element("cpu").attr("mode", "host-passthrough")
+        element("cpu").attr("mode", cpu_model(hypervisor))
     } else {
         // vhost-net needs KVM.
         interface = interface.child(element("driver").attr("name", "qemu"));
         (element("cpu").attr("mode", "custom").attr("check", "none"))
-            .child(element("model").text("Nehalem"))
+            .child(element("model").text(cpu_model(hypervisor)))
     };
 
     let raw = || element("driver").attr("name", "qemu").attr("type", "raw");
@@ -183,12 +188,16 @@ pub fn read(xml: &str) -> Result<Domain> {
     for list in all("vcpupin").chain([child("vcpu")?]).filter_map(|it| it.attribute("cpuset")) {
         for range in list.split(',') {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
-            cores.extend(first.parse::<u32>()?..=last.parse()?);
+            cores.extend((first.parse::<u16>()?..=last.parse()?).map(u32::from));
         }
     }
-    let mark = root.descendants().find(|it| it.has_tag_name((NAMESPACE, "guest")));
+    let name = text("name")?;
+    // A copy of one of our domains has its mark too, but is someone else's.
+    let is_own =
+        |it: &Node| it.has_tag_name((NAMESPACE, "guest")) && it.attribute("domain") == Some(name);
+    let mark = root.descendants().find(is_own);
     Ok(Domain {
-        name: text("name")?.into(),
+        name: name.into(),
         vcpus: child("vcpu")?.attribute("current").unwrap_or(text("vcpu")?).parse()?,
         memory: Bytes(text("memory")?.parse::<u64>()?.saturating_mul(1024)),
         cores,

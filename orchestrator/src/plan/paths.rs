@@ -34,3 +34,8 @@ pub fn hdfs(host: &Host) -> String {
 pub fn claim_lock(host: &Host) -> String {
     below(host, "clusters/.lock")
 }
+
+/// On the master host. A command's lock on a name, and its record.
+pub fn task(host: &Host, name: &ClusterName) -> String {
+    format!("{}/.{name}.task", clusters(host))
+}

@@ -1,6 +1,6 @@
 //! HTTP to a daemon on the experiment network, through a host's ssh connection.
 
-use std::{net::SocketAddrV4, time::Duration};
+use std::{net::SocketAddrV4, rc::Rc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
 use reqwest::{Method, RequestBuilder, Response, redirect::Policy};
@@ -11,6 +11,7 @@ use super::ssh::Connection;
 const DEADLINE: Duration = Duration::from_secs(120);
 
 pub struct Http {
+    via: Rc<Connection>,
     client: reqwest::Client,
     address: SocketAddrV4,
     /// Such as "the NameNode on head".
@@ -26,11 +27,11 @@ pub struct Thrown {
 }
 
 impl Http {
-    pub async fn open(via: &Connection, address: SocketAddrV4, daemon: String) -> Result<Self> {
+    pub async fn open(via: &Rc<Connection>, address: SocketAddrV4, daemon: String) -> Result<Self> {
         let socket = via.forward(&address.to_string()).await?;
         let client =
             reqwest::Client::builder().unix_socket(socket).redirect(Policy::none()).build()?;
-        Ok(Self { client, address, daemon })
+        Ok(Self { via: Rc::clone(via), client, address, daemon })
     }
 
     /// It has no deadline: `json` adds one, and a bulk transfer needs its own.
@@ -44,6 +45,7 @@ impl Http {
             #[serde(rename = "RemoteException")]
             thrown: Thrown,
         }
+        self.via.revive().await?;
         let response = request.send().await.map_err(|error| {
             tracing::debug!("{:#}", anyhow!(error));
             anyhow!("{} does not answer at {}", self.daemon, self.address)
@@ -53,7 +55,7 @@ impl Http {
             return Ok(response);
         }
         match response.json::<Failure>().await {
-            Ok(failure) => Err(failure.thrown.into()),
+            Ok(failure) => Err(anyhow!(failure.thrown).context(format!("{} refused", self.daemon))),
             Err(_) => bail!("{} answered {status}", self.daemon),
         }
     }

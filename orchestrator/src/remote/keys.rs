@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::local;
+use crate::{local, temporary};
 
 pub struct KeyPair {
     pub private: String,
@@ -11,7 +11,7 @@ pub struct KeyPair {
 
 impl KeyPair {
     pub fn generate() -> Result<Self> {
-        let folder = local::private_folder()?;
+        let folder = temporary::private_folder()?;
         let file = folder.path().join("key");
         let path = file.to_string_lossy();
         local::run("ssh-keygen", &["-q", "-t", "ed25519", "-N", "", "-C", "morpho", "-f", &path])?;

@@ -3,6 +3,7 @@
 pub mod channel;
 pub mod http;
 pub mod keys;
+pub mod lease;
 pub mod libvirt;
 pub mod script;
 pub mod ssh;
@@ -30,10 +31,9 @@ pub struct Hosts {
     handshakes: RefCell<HashMap<String, Rc<Semaphore>>>,
 }
 
-/// `ssh` is dropped first, so that closing `libvirt` cannot wait on a stuck daemon.
 #[derive(Default)]
 struct Link {
-    ssh: OnceCell<Connection>,
+    ssh: OnceCell<Rc<Connection>>,
     libvirt: OnceCell<Libvirt>,
 }
 
@@ -48,7 +48,7 @@ impl Hosts {
         self.testbed.host(name).with_context(|| format!("the testbed file has no host {name}"))
     }
 
-    pub async fn ssh(&self, host: &Host) -> Result<&Connection> {
+    pub async fn ssh(&self, host: &Host) -> Result<&Rc<Connection>> {
         let connect = async || {
             let (destination, config) =
                 (host.ssh_destination(), self.testbed.ssh_config.as_deref());
@@ -57,14 +57,14 @@ impl Hosts {
                 Rc::clone(self.handshakes.borrow_mut().entry(gateway).or_insert_with(fresh))
             });
             let _turn = OptionFuture::from(gate.as_deref().map(Semaphore::acquire)).await;
-            Connection::to_host(&host.name, &destination, config).await
+            Connection::to_host(&host.name, &destination, config).await.map(Rc::new)
         };
-        self.links[&host.name].ssh.get_or_try_init(connect).await
+        self.links[&host.name].ssh.get_or_try_init(|| Box::pin(connect())).await
     }
 
     pub async fn libvirt(&self, host: &Host) -> Result<&Libvirt> {
         let open = async || Libvirt::open(self.ssh(host).await?, self.testbed.hypervisor).await;
-        self.links[&host.name].libvirt.get_or_try_init(open).await
+        self.links[&host.name].libvirt.get_or_try_init(|| Box::pin(open())).await
     }
 }
 

@@ -26,6 +26,17 @@ impl Script {
         Self::new(what, body).arg(bash)
     }
 
+    pub fn bash(what: &'static str, text: &'static str) -> Self {
+        Self::new(what, r#"text=$1; shift; exec bash -euc "$text" - "$@""#).arg(text)
+    }
+
+    /// For a guest. Root never works in the folders that a job's code can write in.
+    pub fn as_hadoop(what: &'static str, text: &'static str) -> Self {
+        let body = r#"text=$1; shift; cd /scratch
+            exec setpriv --reuid hadoop --regid hadoop --clear-groups --no-new-privs sh -euc "$text" - "$@""#;
+        Self::new(what, body).arg(text)
+    }
+
     pub fn arg(self, argument: impl Display) -> Self {
         self.args([argument])
     }

@@ -82,6 +82,8 @@ pub struct Allocation {
     pub version: String,
     pub image: String,
     pub tuning: String,
+    /// The processor that guests see.
+    pub guest_cpu: String,
     pub racks: Racks,
     pub testbed: Testbed,
     pub hosts: BTreeMap<String, Hardware>,
@@ -106,4 +108,6 @@ pub struct Hardware {
     pub filesystem: String,
     pub disk_size: Bytes,
     pub disk_spins: Option<bool>,
+    /// The cards or tunnels through which the experiment network reaches it.
+    pub links: Vec<String>,
 }

@@ -11,7 +11,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{CONNECT_DEADLINE, Connection, skip_to_begin};
+use super::{CONNECT_DEADLINE, Connection, Lost, skip_to_begin};
 use crate::remote::script::Script;
 
 /// What such a script prints once it has started, and after each line that it was sent.
@@ -75,7 +75,7 @@ impl<T> Listening<T> {
     where
         T: Clone,
     {
-        ensure!(!self.readers[0].is_finished(), "the ssh connection was lost");
+        ensure!(!self.readers[0].is_finished(), Lost);
         self.state
             .lock()
             .map(|state| state.clone())

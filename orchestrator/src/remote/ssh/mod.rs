@@ -2,17 +2,11 @@
 //! agent and jump hosts all apply.
 
 mod listen;
+mod master;
 
-use std::{
-    collections::HashMap,
-    fs::File,
-    path::{Path, PathBuf},
-    process::Stdio,
-    time::Duration,
-};
+use std::{path::Path, process::Stdio, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use tempfile::TempDir;
 use tokio::{
     io::{self, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader},
     process::{Child, ChildStderr, ChildStdin, ChildStdout, Command},
@@ -21,25 +15,28 @@ use tokio::{
     time::timeout,
 };
 
-pub use self::listen::Listening;
+use self::master::{Master, Route};
+pub use self::{listen::Listening, master::gateway};
 use super::script::{BEGIN, Script};
-use crate::{error::last_lines, local};
+use crate::{error::last_lines, progress};
 
 /// sshd allows ten for a connection. One keeps it open, and one may be a sampler's.
 const SESSIONS: usize = 8;
 const CONNECT_DEADLINE: Duration = Duration::from_secs(60);
-const CONNECT_ATTEMPTS: u32 = 3;
+
+/// What was being done there may still be going on.
+#[derive(Debug, thiserror::Error)]
+#[error("the ssh connection was lost")]
+pub struct Lost;
 
 pub struct Connection {
     /// The host or guest, for errors.
     pub name: String,
     /// The names in /run/libvirt. They come with the login, which saves a round trip or three.
     pub libvirt_files: Vec<String>,
-    /// Its remote command reads our end of a pipe, so it ends with us even if we are killed.
-    _master: Child,
-    folder: TempDir,
+    master: Mutex<Master>,
+    route: Route,
     sessions: Semaphore,
-    forwards: Mutex<HashMap<String, PathBuf>>,
 }
 
 /// In a process group of its own, so that Ctrl-C leaves us the connection to clean up through.
@@ -49,93 +46,7 @@ fn ssh() -> Command {
     command
 }
 
-/// The jump host or proxy command through which ssh would reach `destination`, if any.
-pub async fn gateway(destination: &str, config: Option<&Path>) -> Option<String> {
-    let config = config.into_iter().flat_map(|it| [Path::new("-F"), it]);
-    let settings = ssh().args(config).args(["-G", "--", destination]).output();
-    // Connecting reports whatever is wrong with the configuration.
-    let settings = timeout(CONNECT_DEADLINE, settings).await.ok()?.ok()?.stdout;
-    let is_gateway =
-        |line: &&str| line.starts_with("proxyjump ") || line.starts_with("proxycommand ");
-    String::from_utf8_lossy(&settings).lines().find(is_gateway).map(Into::into)
-}
-
 impl Connection {
-    /// With the user's own configuration, or with `config` in its place.
-    pub async fn to_host(name: &str, destination: &str, config: Option<&Path>) -> Result<Self> {
-        let (folder, mut options) = (local::private_folder()?, Vec::new());
-        if let Some(config) = config {
-            config.metadata().with_context(|| format!("reading {}", config.display()))?;
-            // ssh hands this path to a jump host's ssh unquoted, so it must be a plain one.
-            let link = folder.path().join("config");
-            std::os::unix::fs::symlink(config, &link)?;
-            options = vec!["-F".into(), link.display().to_string()];
-        }
-        Self::open(folder, name, destination, &options).await
-    }
-
-    pub async fn to_guest(name: &str, destination: &str, options: &[String]) -> Result<Self> {
-        Self::open(local::private_folder()?, name, destination, options).await
-    }
-
-    async fn open(
-        folder: TempDir,
-        name: &str,
-        destination: &str,
-        options: &[String],
-    ) -> Result<Self> {
-        let mut attempt = 1;
-        let (master, libvirt_files) = loop {
-            let started = start_master(folder.path(), destination, options);
-            let result = timeout(CONNECT_DEADLINE, started).await.unwrap_or_else(|_| {
-                Err(anyhow!("no login after {} s", CONNECT_DEADLINE.as_secs()))
-            });
-            match result {
-                // This is how a busy sshd turns a handshake away.
-                Err(error)
-                    if attempt < CONNECT_ATTEMPTS && error.to_string().contains("kex_exchange") =>
-                {
-                    tokio::time::sleep(Duration::from_millis(200) * attempt).await;
-                    attempt += 1;
-                }
-                result => {
-                    break result
-                        .with_context(|| format!("reaching {name} with `ssh {destination}`"))?;
-                }
-            }
-        };
-        let (sessions, forwards) = (Semaphore::new(SESSIONS), Mutex::default());
-        Ok(Self { name: name.into(), libvirt_files, _master: master, folder, sessions, forwards })
-    }
-
-    /// Options for an ssh that uses this connection. If it has gone, that ssh dials nothing.
-    pub fn client_options(&self) -> Vec<String> {
-        let socket = self.folder.path().join("control").display().to_string();
-        ["-F", "/dev/null", "-o", "ProxyCommand=false", "-S", &socket].map(Into::into).into()
-    }
-
-    /// A local Unix socket that leads to `target`: the far side's `address:port`, or a socket there.
-    pub async fn forward(&self, target: &str) -> Result<PathBuf> {
-        let mut forwards = self.forwards.lock().await;
-        if let Some(socket) = forwards.get(target) {
-            return Ok(socket.clone());
-        }
-        let socket = self.folder.path().join(local::random_id());
-        let request = (ssh().args(self.client_options()))
-            .args(["-O", "forward", "-L", &format!("{}:{target}", socket.display()), &self.name])
-            .output();
-        let what = || format!("forwarding {target} from {}", self.name);
-        let output = timeout(CONNECT_DEADLINE, request).await.with_context(what)??;
-        ensure!(
-            output.status.success(),
-            "{}: {}",
-            what(),
-            String::from_utf8_lossy(&output.stderr).trim()
-        );
-        forwards.insert(target.into(), socket.clone());
-        Ok(socket)
-    }
-
     pub async fn run(&self, script: Script) -> Result<String> {
         self.run_with(script, io::empty()).await
     }
@@ -184,14 +95,14 @@ impl Connection {
         self.bounded(&script, work).await
     }
 
-    /// Returns once the script has printed a line. Its input stays open until the hold is dropped.
-    pub async fn hold(&self, script: Script) -> Result<Hold<'_>> {
+    /// Returns the script's first line. Its input stays open until the hold is dropped.
+    pub async fn hold(&self, script: Script) -> Result<(Hold<'_>, String)> {
         let work = async {
-            let (mut session, stdin) = self.start(&script).await?;
-            if session.stdout.read_line(&mut String::new()).await? == 0 {
+            let ((mut session, stdin), mut line) = (self.start(&script).await?, String::new());
+            if session.stdout.read_line(&mut line).await? == 0 {
                 return Err(session.ended_early().await);
             }
-            Ok(Hold { session, stdin })
+            Ok((Hold { session, stdin }, line))
         };
         self.bounded(&script, work).await
     }
@@ -201,7 +112,11 @@ impl Connection {
         script: &Script,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        tracing::debug!("{} on {}", script.what, self.name);
+        progress::step(script.what, &self.name);
+        let work = async {
+            self.revive().await?;
+            work.await
+        };
         (timeout(script.deadline, work).await)
             .unwrap_or_else(|_| Err(anyhow!("not done after {} s", script.deadline.as_secs())))
             .with_context(|| format!("{} on {}", script.what, self.name))
@@ -241,38 +156,6 @@ impl Connection {
     }
 }
 
-async fn start_master(
-    folder: &Path,
-    destination: &str,
-    options: &[String],
-) -> Result<(Child, Vec<String>)> {
-    let log = folder.join("log");
-    let settings = [
-        "BatchMode=yes",
-        "ClearAllForwardings=yes",
-        "ConnectTimeout=20",
-        "ControlPersist=no",
-        "RemoteCommand=none",
-        "ServerAliveCountMax=4",
-        "ServerAliveInterval=15",
-    ];
-    let mut master = (ssh().args(options).args(settings.iter().flat_map(|it| ["-o", it])))
-        .args(["-a", "-x", "-T", "-M", "-S"])
-        .arg(folder.join("control"))
-        .args(["--", destination, &format!(r#"sh -c 'echo; echo {BEGIN}; cd /run/libvirt 2>/dev/null && echo * || echo; exec cat'"#)])
-        .stderr(File::create(&log)?)
-        .spawn()
-        .context("starting ssh")?;
-    let mut stdout = BufReader::new(master.stdout.as_mut().expect("it is piped"));
-    if skip_to_begin(&mut stdout).await? {
-        let mut files = String::new();
-        stdout.read_line(&mut files).await?;
-        return Ok((master, files.split_whitespace().map(Into::into).collect()));
-    }
-    master.wait().await?;
-    Err(anyhow!(last_lines(&local::read(&log)?, 5)))
-}
-
 async fn skip_to_begin(stdout: &mut BufReader<impl AsyncRead + Unpin>) -> Result<bool> {
     let mut lines = stdout.split(b'\n');
     while let Some(line) = lines.next_segment().await? {
@@ -289,12 +172,24 @@ pub struct Hold<'a> {
 }
 
 impl Hold<'_> {
-    /// Sends the script an empty line, and returns its next one.
-    pub async fn ask(&mut self) -> Result<String> {
+    pub async fn tell(&mut self, line: &str) -> Result<()> {
+        ensure!(self.session.child.try_wait()?.is_none(), Lost);
+        self.stdin.write_all(format!("{line}\n").as_bytes()).await.context(Lost)
+    }
+
+    /// Returns the script's next line.
+    pub async fn ask(&mut self, line: &str) -> Result<String> {
         let mut answer = String::new();
-        self.stdin.write_all(b"\n").await?;
-        timeout(CONNECT_DEADLINE, self.session.stdout.read_line(&mut answer)).await??;
+        self.tell(line).await?;
+        let read = timeout(CONNECT_DEADLINE, self.session.stdout.read_line(&mut answer));
+        ensure!(read.await.context(Lost)?? > 0, Lost);
         Ok(answer)
+    }
+
+    /// Ends the script's input, and waits for it to end.
+    pub async fn release(self) -> Result<()> {
+        drop(self.stdin);
+        timeout(CONNECT_DEADLINE, self.session.finish()).await.context(Lost)?
     }
 }
 
@@ -312,7 +207,7 @@ impl Session<'_> {
             return Ok(());
         }
         Err(match (status.code(), last_lines(&self.errors.await??, 8)) {
-            (Some(255), _) => anyhow!("the ssh connection was lost"),
+            (Some(255), _) => Lost.into(),
             (_, errors) if errors.is_empty() => anyhow!("it failed with {status}"),
             (_, errors) => anyhow!(errors),
         })

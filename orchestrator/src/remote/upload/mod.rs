@@ -22,6 +22,7 @@ use crate::{
     hadoop::hosts::Instance,
     local,
     names::HdfsPath,
+    progress,
     wait::{self, Seen},
 };
 
@@ -138,6 +139,7 @@ impl<'a> Uploader<'a> {
     }
 
     async fn call<T: Message + Default>(&self, name: &str, request: &impl Message) -> Result<T> {
+        progress::step(&format!("asking HDFS for {name}"), &self.via.name);
         let call = async {
             let idle = self.idle.borrow_mut().pop();
             let mut rpc = match idle {

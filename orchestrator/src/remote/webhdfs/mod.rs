@@ -25,6 +25,7 @@ use crate::{
     blocks::{BlockMap, fsck},
     hadoop::{hosts::Instance, settings::Ports, step::Location},
     names::HdfsPath,
+    progress,
 };
 
 const FSCK_DEADLINE: Duration = Duration::from_secs(1800);
@@ -37,6 +38,7 @@ fn operation(
     path: &HdfsPath,
     name: &str,
 ) -> RequestBuilder {
+    progress::step(&format!("asking HDFS for {name}"), path);
     let path = format!("/webhdfs/v1{}", utf8_percent_encode(path.as_str(), ESCAPED));
     http.request(method, &path).query(&[("op", name), ("user.name", user)])
 }
@@ -164,13 +166,6 @@ impl NameNode {
         self.http.call(request).await.map(drop).with_context(|| format!("deleting {path}"))
     }
 
-    /// Deletes a work folder. A failure is only reported, since the command's own result matters more.
-    pub async fn discard(&self, work: &HdfsPath) {
-        if let Err(error) = self.delete(work).await {
-            tracing::warn!("temporary files remain: {error:#}");
-        }
-    }
-
     /// Fails if `to` exists. Without the option, a rename onto a folder would move into it.
     pub async fn rename(&self, from: &HdfsPath, to: &HdfsPath) -> Result<()> {
         let query = [("destination", to.as_str()), ("renameoptions", "NONE")];
@@ -267,7 +262,6 @@ impl DataNode {
 
 #[derive(Debug, PartialEq, Deserialize)]
 pub struct Checksum {
-    pub algorithm: String,
-    /// In hexadecimal.
-    pub bytes: String,
+    algorithm: String,
+    bytes: String,
 }

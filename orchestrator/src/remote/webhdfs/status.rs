@@ -5,7 +5,7 @@ use std::{
     net::{Ipv4Addr, SocketAddrV4},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use morpho_testbed::Bytes;
 use reqwest::{Method, header::ACCEPT};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -24,6 +24,8 @@ pub struct LiveDataNode {
     pub location: Option<String>,
     admin_state: String,
     capacity: Bytes,
+    /// In seconds.
+    last_contact: u64,
 }
 
 #[derive(Deserialize)]
@@ -40,6 +42,8 @@ pub struct Health {
     pub cluster_id: String,
 }
 
+/// The NameNode itself takes a DataNode for stale after this, but for dead only after ten minutes.
+const SILENT_SECONDS: u64 = 30;
 const BEAN: &str = "Hadoop:service=NameNode,name=NameNodeInfo";
 
 impl NameNode {
@@ -59,9 +63,22 @@ impl NameNode {
         let bean: Bean = self.bean(("get", &format!("{BEAN}::LiveNodes"))).await?;
         let nodes: HashMap<String, LiveDataNode> = serde_json::from_str(&bean.live_nodes)?;
         // A DataNode is listed when it registers, but takes no block before it reports its disk.
-        let usable =
-            nodes.into_values().filter(|it| it.admin_state == "In Service" && it.capacity.0 > 0);
+        let usable = nodes.into_values().filter(|it| {
+            it.admin_state == "In Service" && it.capacity.0 > 0 && it.last_contact < SILENT_SECONDS
+        });
         Ok(usable.map(|node| (*node.xferaddr.ip(), node)).collect())
+    }
+
+    /// Fails if the NameNode takes no changes.
+    pub async fn check_is_writable(&self) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Bean {
+            #[serde(rename = "Safemode")]
+            safe_mode: String,
+        }
+        let Bean { safe_mode } = self.bean(("get", &format!("{BEAN}::Safemode"))).await?;
+        ensure!(safe_mode.is_empty(), "{} takes no changes: {safe_mode}", self.http.daemon);
+        Ok(())
     }
 
     pub async fn health(&self) -> Result<Health> {
