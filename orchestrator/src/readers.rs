@@ -144,7 +144,7 @@ proptest! {
     #[test]
     fn a_range_of_hosts_is_bounded(text in damaged("a[01-16,20],b[1-2]x[3-4] c")) {
         if let Ok(Range(names)) = text.parse() {
-            prop_assert!((1..=20_000).contains(&names.len()));
+            prop_assert!((1..=10_000).contains(&names.len()));
             prop_assert!(names.iter().all(|name| !name.is_empty() && !name.contains(['[', ']', ','])));
         }
     }

@@ -6,7 +6,7 @@ use ipnetwork::Ipv4Network;
 
 use crate::{BUILT_IN_TYPES, Bytes, Fabric, Host, Role, Testbed, diagnostic::Problem};
 
-const MOST_HOSTS: usize = 20_000;
+const MOST_HOSTS: usize = 10_000;
 const MOST_CORES: u32 = 4096;
 /// The NameNode's topology table has a line for each address of a pool.
 const LARGEST_POOL_PREFIX: u8 = 20;

@@ -74,6 +74,9 @@ impl Source<'_> {
     fn pasted_character(&self, span: &Range<usize>) -> Option<String> {
         let line_start = self.text.get(..span.start)?.rfind('\n').map_or(0, |at| at + 1);
         let line = self.text[line_start..].lines().next()?;
+        if line.starts_with("```") {
+            return Some("remove this line and its twin, which are Markdown's".into());
+        }
         let odd = line.chars().find(|it| ['\u{a0}', '\r', '‘', '’', '“', '”'].contains(it))?;
         Some(format!("this line has U+{:04X}; use plain spaces, quotes and line ends", odd as u32))
     }

@@ -10,6 +10,7 @@ use crate::{error::BadInput, names::HdfsPath};
 
 /// Longer than any line of a report. It bounds the memory that a file of another kind can take.
 const LONGEST_LINE: u64 = 1 << 20;
+const MOST_PIB: u64 = 64;
 /// About 2 GB of memory.
 const MOST_BLOCKS: u64 = 20_000_000;
 
@@ -38,11 +39,13 @@ pub enum Refused {
         "it is the output of `hdfs dfsadmin {0}`, which describes DataNodes and has no block locations"
     )]
     OtherReport(&'static str),
+    #[error("its lines end in carriage returns alone; save it with Unix or Windows line ends")]
+    CarriageReturns,
     #[error("fsck itself failed: {0}")]
     FsckFailed(String),
     #[error("a second report starts at line {0}; give one, of a folder that has all the input")]
     TwoReports(u64),
-    #[error("it has more than {MOST_BLOCKS} blocks, which is the limit")]
+    #[error("it has more than {MOST_BLOCKS} blocks or {MOST_PIB} PiB, which are the limits")]
     TooLarge,
     #[error("it has no block locations")]
     NoLocations(Option<HdfsPath>),
@@ -80,6 +83,7 @@ struct Report {
     /// The size and blocks that the last file's line announced.
     announced: (u64, u64),
     corrupt_in_file: Vec<BlockId>,
+    block_bytes: u64,
     located: u64,
     missing: u64,
     /// Blocks that list more replicas than are live.
@@ -94,8 +98,17 @@ struct Report {
 impl Report {
     fn add(&mut self, text: &str) -> Result<(), Refused> {
         self.lines += 1;
+        if self.lines == 1 && text.contains("\r/") {
+            return Err(Refused::CarriageReturns);
+        }
         match fsck_line::read(text) {
-            Line::Block(block) => self.add_block(block),
+            Line::Block(block) => {
+                self.block_bytes = self.block_bytes.saturating_add(block.size.0);
+                if self.block_bytes > MOST_PIB << 50 {
+                    return Err(Refused::TooLarge);
+                }
+                self.add_block(block);
+            }
             Line::BrokenBlock => self.gap(|line| format!("line {line} is cut or wrapped")),
             Line::Start { .. } if !self.files.is_empty() => {
                 return Err(Refused::TwoReports(self.lines));

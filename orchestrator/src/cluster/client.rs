@@ -15,6 +15,7 @@ use crate::{
     hadoop::{
         client_log::ClientLog,
         guests,
+        hosts::output_replication,
         step::{Jar, Step},
     },
     interrupt::or_stop,
@@ -73,7 +74,9 @@ impl Cluster<'_> {
         let (files, start) = (files.finish(), Instant::now());
         let follow_once = async |log: &mut ClientLog| {
             let script = Script::as_hadoop("running Hadoop's client", include_str!("client.sh"))
-                .args([&folder, jar, step.class.as_deref().unwrap_or_default()])
+                .arg(&folder)
+                .arg(output_replication(&self.hosts.testbed))
+                .args([jar, step.class.as_deref().unwrap_or_default()])
                 .args(&step.arguments)
                 .within(deadline.saturating_sub(start.elapsed()));
             let follow = async |lines: &mut _| follow(lines, step, log).await;

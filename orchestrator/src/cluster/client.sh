@@ -1,8 +1,8 @@
 # shellcheck shell=sh
-# client FOLDER JAR CLASS [ARGUMENT]...: runs in the master guest, with its files on standard input.
+# client FOLDER REPLICATION JAR CLASS [ARGUMENT]...: runs in the master guest, with its files on standard input.
 # JAR or CLASS may be empty. If a client was started in FOLDER before, it only follows that one.
-folder=$1 jar=$2 class=$3
-shift 3
+folder=$1 replication=$2 jar=$3 class=$4
+shift 4
 mkdir -p "$folder/unpacked"
 cd "$folder" || exit
 exec 9<.
@@ -14,7 +14,7 @@ else
     tar -x --no-same-owner --touch
     # It comes last. tar does not mind an archive that ends between two files.
     [ -e client.log ]
-    export HADOOP_CONF_DIR="$folder/conf" MORPHO_HISTORY=
+    export HADOOP_CONF_DIR="$folder/conf" MORPHO_REPLICATION="$replication" MORPHO_HISTORY=
     if [ -z "$class" ]; then
         set -- jar "$jar" "$@"
     else

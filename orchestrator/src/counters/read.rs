@@ -58,9 +58,7 @@ impl Reader {
                     return;
                 };
                 let sums = self.sample.entry(subject).or_default();
-                values
-                    .into_iter()
-                    .for_each(|(metric, value)| *sums.entry(metric).or_default() += value);
+                values.into_iter().for_each(|(metric, value)| add(sums, metric, value));
             }
             _ => {}
         }
@@ -80,8 +78,7 @@ impl Reader {
                 let zeros = || TRAFFIC.iter().map(|(_, metric)| (*metric, 0)).collect();
                 let sums: &mut Values =
                     sent.entry(Subject::SentTo(host.name.clone())).or_insert_with(zeros);
-                *sums.entry(*metric).or_default() +=
-                    element["counter"]["bytes"].as_u64().unwrap_or(0);
+                add(sums, *metric, element["counter"]["bytes"].as_u64().unwrap_or(0));
             }
         }
         for (subject, values) in sent {
@@ -129,6 +126,11 @@ impl Reader {
     }
 }
 
+fn add(sums: &mut Values, metric: Metric, value: u64) {
+    let sum = sums.entry(metric).or_default();
+    *sum = sum.saturating_add(value);
+}
+
 fn append(track: &mut Track, time: f64, values: &Values) {
     track.times.push(time);
     for (metric, old) in &mut track.counters {
@@ -156,25 +158,25 @@ fn values(kind: &str, text: &str) -> Option<Vec<(Metric, u64)>> {
     let words: Vec<_> = text.split([' ', '=']).filter(|word| !word.is_empty()).collect();
     let field = |at: usize| words.get(at)?.parse::<u64>().ok();
     let after = |name| field(words.iter().position(|word| *word == name)? + 1);
+    let sum = |fields: &[usize], unit: u64| {
+        fields.iter().try_fold(0, |sum, at| field(*at)?.checked_add(sum))?.checked_mul(unit)
+    };
     Some(match kind {
         "block" => vec![
-            (ReadBytes, field(2)? * SECTOR),
-            (WrittenBytes, field(6)? * SECTOR),
-            (Requests, field(0)? + field(4)?),
-            (RequestMilliseconds, field(3)? + field(7)?),
+            (ReadBytes, sum(&[2], SECTOR)?),
+            (WrittenBytes, sum(&[6], SECTOR)?),
+            (Requests, sum(&[0, 4], 1)?),
+            (RequestMilliseconds, sum(&[3, 7], 1)?),
             (BusyMilliseconds, field(9)?),
         ],
-        "process" => vec![(CpuMicroseconds, (field(11)? + field(12)?) * TICK_MICROSECONDS)],
+        "process" => vec![(CpuMicroseconds, sum(&[11, 12], TICK_MICROSECONDS)?)],
         "process-io" => vec![
             (ReadBytes, after("read_bytes:")?),
             (WrittenBytes, after("write_bytes:")?.saturating_sub(after("cancelled_write_bytes:")?)),
         ],
         "cpus" => vec![
-            (
-                CpuMicroseconds,
-                [1, 2, 3, 6, 7].map(field).into_iter().sum::<Option<u64>>()? * TICK_MICROSECONDS,
-            ),
-            (StealMicroseconds, field(8)? * TICK_MICROSECONDS),
+            (CpuMicroseconds, sum(&[1, 2, 3, 6, 7], TICK_MICROSECONDS)?),
+            (StealMicroseconds, sum(&[8], TICK_MICROSECONDS)?),
         ],
         "cgroup" => {
             vec![(CpuMicroseconds, after("usage_usec").or_else(|| Some(field(0)? / 1000))?)]

@@ -83,7 +83,8 @@ impl Job {
         if !plan.mode.is_external() {
             // Raised after the job. HDFS then keeps the second replica in the writer's rack, as in
             // the paper, where a write of three replicas would send two to another rack.
-            settings = settings.set("dfs.replication", 1);
+            // Only the client has this variable: a job's own files must outlive a DataNode.
+            settings = settings.set("dfs.replication", "${env.MORPHO_REPLICATION-1}");
         }
         let mut files = Files::new();
         if plan.mode == Mode::Morpho {
@@ -106,7 +107,9 @@ impl Job {
             Workload::Grep { pattern } => {
                 // Grep passes data between its two jobs through the user's home folder.
                 settings = settings.set("dfs.user.home.dir.prefix", output.path.parent());
-                (example("Grep"), [paths, vec![pattern.clone()]].concat())
+                // Hadoop would take a leading dash for one of its options.
+                let escape = if pattern.starts_with('-') { r"\" } else { "" };
+                (example("Grep"), [paths, vec![format!("{escape}{pattern}")]].concat())
             }
             Workload::Jar { file, class, arguments } => (
                 (Jar::Local(file.clone()), class.clone()),

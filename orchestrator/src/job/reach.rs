@@ -1,4 +1,4 @@
-//! Whether a cluster can use the lasting HDFS. Hadoop's own errors come late, and name no host.
+//! Whether a cluster can use the lasting HDFS, and why a job failed. Hadoop's own errors come late, and name no host.
 
 use std::net::SocketAddrV4;
 
@@ -11,6 +11,10 @@ use crate::{
     data::Hdfs,
     interrupt::{self, or_stop},
 };
+
+/// How Hadoop says that a task's own disk is full.
+const OUT_OF_SPACE: [&str; 3] =
+    ["No space left", "No space available", "any valid local directory"];
 
 /// Fails unless the guests reach the NameNode, and a replica of each of `blocks`.
 pub async fn check(cluster: &Cluster<'_>, hdfs: &Hdfs<'_>, blocks: &BlockMap) -> Result<()> {
@@ -40,8 +44,18 @@ pub async fn check(cluster: &Cluster<'_>, hdfs: &Hdfs<'_>, blocks: &BlockMap) ->
     }
 }
 
-/// Adds what is wrong with `hdfs`, if anything is, to a job's failure.
+/// Adds what is wrong with the guests' disks or with `hdfs`, if anything is, to a job's failure.
 pub async fn diagnose(cluster: &Cluster<'_>, hdfs: &Hdfs<'_>, failure: Error) -> Error {
+    let text = format!("{failure:#}");
+    if OUT_OF_SPACE.iter().any(|sign| text.contains(sign)) {
+        let workers = cluster.plan.workers();
+        let named = workers.iter().find(|it| text.contains(&it.hostname()));
+        let which = named.map_or("a worker".into(), |it| format!("{} on {}", it.name, it.host));
+        let size = workers[0].scratch;
+        return failure.context(format!(
+            "{which} has filled its disk of {size}; ask for more with --scratch"
+        ));
+    }
     if let Err(fault) = or_stop(hdfs.namenode.check_is_writable()).await {
         return if interrupt::is_requested() {
             failure

@@ -27,6 +27,9 @@ pub struct Step {
     times: usize,
 }
 
+/// A quick run never takes this step, which changes nothing.
+const BY_THE_CLOCK: &str = "reading consoles";
+
 fn step_of(line: &str) -> Option<&str> {
     Some(line.split_once("s] step: ")?.1.split_once(": ")?.0)
 }
@@ -55,6 +58,11 @@ impl Victim {
         scene.spawn(words!("{line}"))
     }
 
+    /// What it has printed when the steps begin that it is killed at. The others are `Run`'s.
+    fn first_words(self) -> &'static str {
+        if self == Self::EmrRun { "load: starting" } else { "" }
+    }
+
     fn prepare(self, scene: &Scene) -> Result<()> {
         match self {
             Self::Down => scene.lab.json(words!("up")).map(drop),
@@ -68,7 +76,10 @@ impl Victim {
         self.prepare(scene)?;
         let (progress, mut times) = (self.start(scene)?.exits(0)?, BTreeMap::<_, usize>::new());
         ensure!(self.undo(scene)?, "a whole run did not do its work");
-        progress.lines().filter_map(step_of).for_each(|name| *times.entry(name).or_default() += 1);
+        let counted = progress.lines().skip_while(|line| !line.contains(self.first_words()));
+        for name in counted.filter_map(step_of).filter(|name| *name != BY_THE_CLOCK) {
+            *times.entry(name).or_default() += 1;
+        }
         ensure!(!times.is_empty(), "it announced no step");
         // A step that is taken many times is a poll, which another run may take less often.
         let step = |(name, times): (&str, usize)| Step {
@@ -104,6 +115,9 @@ impl Victim {
         loop {
             self.prepare(scene)?;
             let mut running = self.start(scene)?;
+            if !self.first_words().is_empty() {
+                running.wait_for(self.first_words())?;
+            }
             let is_it = |line: &str| step_of(line) == Some(&step.name);
             if (0..times).all(|_| running.wait_until(is_it).is_ok()) {
                 thread::sleep(delay);
@@ -145,9 +159,6 @@ impl Victim {
             }
         };
         scene.clear()?;
-        if self == Self::EmrRun {
-            lab.output(words!("data rm --hdfs external /kept"))?;
-        }
         Ok(is_done)
     }
 }

@@ -26,8 +26,7 @@ enum Kind {
     ImageBuild,
 }
 
-/// Seeds take these in turn, and those of one kind take its steps or faults in turn. There are enough
-/// of each for 200 seeds to reach every one.
+/// Seeds take these in turn, and those of one kind take its steps or faults in turn.
 const WHEEL: [Kind; 20] = {
     use {Kind::*, Victim::*};
     let (up, run, put, down) = (Kill(Up), Kill(Run), Kill(Put), Kill(Down));
@@ -38,19 +37,19 @@ const WHEEL: [Kind; 20] = {
         run,
         Kill(LabUp),
         put,
-        run,
+        put,
         Fault,
         down,
-        up,
         put,
+        up,
         run,
         Kill(EmrRun),
         down,
         put,
         run,
-        up,
+        put,
         Fault,
-        down,
+        put,
         Kill(LabUp),
     ]
 };

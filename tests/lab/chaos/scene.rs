@@ -47,7 +47,10 @@ impl Scene {
         fs::write(lab.path("tree/text"), &*TEXT)?;
         (0..20).try_for_each(|it| fs::write(lab.path(&format!("tree/_{it}")), it.to_string()))?;
         lab.json(words!("data put tree /kept --workers 2 --block-size 1MiB"))?;
-        lab.on_host("head", "hadoop-external fs -mkdir /.morpho")?;
+        lab.on_host(
+            "head",
+            "hadoop-external fs -D dfs.blocksize=1m -cp hdfs://10.77.10.1:8020/kept /",
+        )?;
         let mut scene = Self { lab, began: Vec::new(), checksums: String::new() };
         scene.checksums = scene.read_checksums()?;
         scene.began = scene.look()?;
@@ -76,7 +79,7 @@ impl Scene {
             for folder in ["/", "/.morpho"] {
                 let ask = format!(
                     "printf 'GET /webhdfs/v1{folder}?op=LISTSTATUS&user.name=hadoop HTTP/1.0\\r\\n\\r\\n' | \
-                     socat -t 20 - TCP:10.77.10.1:{port},shut-none | grep -o 'pathSuffix[^,]*'; true"
+                     socat -t 20 - TCP:10.77.10.1:{port},shut-none | grep -o 'pathSuffix[^,]*' | grep -vF .morpho; true"
                 );
                 seen.push(format!(
                     "in {folder} at port {port}:\n{}",
@@ -168,7 +171,6 @@ impl Scene {
         while self.exists("/out")? {
             self.lab.json(words!("data rm /out"))?;
         }
-        self.lab.output(words!("data rm --hdfs external /kept"))?;
         self.check_is_as_it_began()
     }
 }
