@@ -211,7 +211,10 @@ impl Lab {
 
     /// Keeps one test's failure from spoiling the next.
     pub fn remove_clusters(&self) -> Result<()> {
-        let status = self.json(words!("status"))?;
+        self.remove_all_in(&self.json(words!("status"))?)
+    }
+
+    pub fn remove_all_in(&self, status: &Value) -> Result<()> {
         for left in list(&status["clusters"]).iter().chain(list(&status["leftovers"])) {
             let name = string(&left["name"]);
             self.json(words!("down --name {name} --any-owner --discard-output"))?;

@@ -30,8 +30,10 @@ pub fn create(lab: &Lab, host: &Host) -> Result<PathBuf> {
         .arg("--pidfile")
         .args([&ready, &limited])
         .args([
-            "--socket-activation",
+            // Over a pair of sockets, which leaves no file in /tmp.
+            "--command",
             "nbdkit",
+            "--single",
             "--exit-with-parent",
             "--filter=rate",
             "file",

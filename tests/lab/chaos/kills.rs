@@ -158,7 +158,7 @@ impl Victim {
                 works
             }
         };
-        scene.clear()?;
+        scene.clear(&status)?;
         Ok(is_done)
     }
 }

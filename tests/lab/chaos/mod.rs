@@ -50,7 +50,7 @@ const WHEEL: [Kind; 20] = {
         put,
         Fault,
         put,
-        Kill(LabUp),
+        put,
     ]
 };
 

@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     answers::{self, MIB, read_counts, word_counts},
@@ -31,7 +31,12 @@ const LOOK: &str = r#"
     find /sys/fs/cgroup -name '*morpho*'
     ls /sys/class/net
     ps -o comm= -p "$(pgrep -d, --ns $$ --nslist uts)" | sort
-    pgrep -a -f '[m]orpho-init|/run/morpho/[c]onf'; true"#;
+    [ "$(hostname)" = head ] && pgrep -c -x morpho-init
+    [ "$(hostname)" = head ] && for port in 9870 9970; do for folder in / /.morpho; do
+        printf 'GET /webhdfs/v1%s?op=LISTSTATUS&user.name=hadoop HTTP/1.0\r\n\r\n' $folder |
+            socat -t 20 - TCP:10.77.10.1:$port,shut-none | grep -o 'pathSuffix[^,]*' | grep -vF .morpho
+    done; done
+    true"#;
 
 pub struct Scene {
     pub lab: Lab,
@@ -54,6 +59,7 @@ impl Scene {
         let mut scene = Self { lab, began: Vec::new(), checksums: String::new() };
         scene.checksums = scene.read_checksums()?;
         scene.began = scene.look()?;
+        ensure!(scene.began[0].matches("kept").count() == 2, "the HDFS instances were not listed");
         Ok(scene)
     }
 
@@ -75,18 +81,6 @@ impl Scene {
                 .map(|it| it.join().expect("looking does not panic"))
                 .collect::<Result<_>>()
         })?;
-        for port in [9870, 9970] {
-            for folder in ["/", "/.morpho"] {
-                let ask = format!(
-                    "printf 'GET /webhdfs/v1{folder}?op=LISTSTATUS&user.name=hadoop HTTP/1.0\\r\\n\\r\\n' | \
-                     socat -t 20 - TCP:10.77.10.1:{port},shut-none | grep -o 'pathSuffix[^,]*' | grep -vF .morpho; true"
-                );
-                seen.push(format!(
-                    "in {folder} at port {port}:\n{}",
-                    self.lab.on_host("head", &ask)?
-                ));
-            }
-        }
         seen.push(format!("on the controller: {:?}", self.local_traces()?));
         Ok(seen)
     }
@@ -158,16 +152,16 @@ impl Scene {
     }
 
     /// Removes all that `status` shows, as someone would who has no file of the controller's.
-    pub fn clear(&self) -> Result<()> {
+    pub fn clear(&self, status: &Value) -> Result<()> {
         if self.lab.path("state").exists() {
             fs::remove_dir_all(self.lab.path("state"))?;
         }
-        self.lab.remove_clusters()
+        self.lab.remove_all_in(status)
     }
 
     /// Keeps one seed's failure from spoiling the next.
     pub fn recover(&self) -> Result<()> {
-        self.clear()?;
+        self.clear(&self.lab.json(words!("status"))?)?;
         while self.exists("/out")? {
             self.lab.json(words!("data rm /out"))?;
         }
