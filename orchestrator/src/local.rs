@@ -2,16 +2,15 @@
 
 use std::{
     env,
-    fs::{self, Permissions},
+    fs::{self, File},
     io::Write,
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::progress;
+use crate::{progress, temporary::Temporary};
 
 /// Runs a short program, and returns its output.
 pub fn run(program: &str, arguments: &[&str]) -> Result<String> {
@@ -69,12 +68,12 @@ pub fn replace(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     let attempt = || {
         let folder = path.parent().unwrap_or(Path::new("."));
         fs::create_dir_all(folder)?;
-        let mut new = tempfile::Builder::new()
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(folder)?;
-        new.write_all(content.as_ref())?;
-        new.as_file().sync_data()?;
-        new.persist(path).map(drop).map_err(|failure| failure.error)
+        let staging = Temporary::new(&folder.join(".morpho-new-"))?;
+        let new = staging.path().join("file");
+        let mut file = File::create(&new)?;
+        file.write_all(content.as_ref())?;
+        file.sync_data()?;
+        anyhow::Ok(fs::rename(new, path)?)
     };
     attempt().with_context(|| format!("writing {}", path.display()))
 }

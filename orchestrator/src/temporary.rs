@@ -15,9 +15,9 @@ use tempfile::TempDir;
 
 /// Makes the folder, and removes it when its input ends. Our other children may still be dying then.
 const KEEPER: &str = r#"trap '' HUP INT PIPE TERM
-    folder=$(mktemp -d "$1XXXXXX") || exit
+    folder=$(mktemp -d -- "$1XXXXXX") || exit
     printf %s "$folder"; exec >&- 2>&-; read -r _
-    for _ in 1 2 3 4 5; do rm -rf --one-file-system "$folder" && break; sleep 1; done"#;
+    for _ in 1 2 3 4 5; do rm -rf --one-file-system -- "$folder" && break; sleep 1; done"#;
 
 pub struct Temporary {
     path: PathBuf,

@@ -169,5 +169,14 @@ pub fn the_image_is_sent_to_a_host_once(lab: &Lab) -> Result<()> {
         assert_eq!(progress.matches("sending the guest image").count(), expected, "{progress}");
         lab.json(words!("down"))?;
     }
+
+    lab.on_host("head", &format!("rm -r /run/morpho/images/{}", string(&id["id"])))?;
+    let mut up = lab.spawn(words!("up --workers 1 --verbose"))?;
+    up.wait_for("step: receiving the guest image")?;
+    up.kill()?;
+    lab.json(words!("up --workers 1"))?;
+    let whole = "timeout 60 sh -c 'while ls -d *.partial-*; do sleep 0.2; done' && cd */ && sha256sum -c SHA256SUMS";
+    lab.on_host("head", &format!("cd /run/morpho/images && {whole}"))?;
+    lab.json(words!("down"))?;
     Ok(())
 }

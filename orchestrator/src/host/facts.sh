@@ -4,7 +4,7 @@ export LC_ALL=C
 echo "user $(id -un)"
 echo "kernel $(uname -r)"
 sed -n 's/^model name\s*:/model/p' /proc/cpuinfo | head -n 1
-for program in fallocate flock mkfs.ext4 sha256sum socat tar; do
+for program in bash fallocate flock mkfs.ext4 sha256sum socat tar; do
     command -v "$program" >/dev/null || echo "lacks $program"
 done
 if [ -c /dev/kvm ]; then echo kvm; fi

@@ -14,7 +14,9 @@ done
 trap '[[ -s $file ]] || rm -f "$file"' EXIT
 echo "held $(sed -n 's/\t$//p' "$file" | tail -n 1)"
 
-while read -r -t "$3" order line; do
+while true; do
+    # It fails if it has lapsed, so that its holder cannot take it for having been held all along.
+    read -r -t "$3" order line || exit $(($? > 128))
     case $order in
         # The tab shows that a full disk did not cut it short.
         write) { printf '\n%s\t\n' "$line" >&9 && sync -d "$file" && echo; } 2>&1 | tail -n 1 ;;

@@ -194,8 +194,11 @@ impl NameNode {
 
     /// `value` is plain text with no quotes.
     pub async fn set_attribute(&self, path: &HdfsPath, name: &str, value: &str) -> Result<()> {
-        let query =
-            [("xattr.name", name), ("xattr.value", &format!("\"{value}\"")), ("flag", "CREATE")];
+        let query = [
+            ("xattr.name", name),
+            ("xattr.value", &format!("\"{value}\"")),
+            ("flag", "CREATE,REPLACE"),
+        ];
         self.change(Method::PUT, path, "SETXATTR", &query).await
     }
 
