@@ -1,7 +1,7 @@
 //! Breaks a part of the testbed under a command. It must end soon, right or with an error that says where.
 
 use std::{
-    fs, thread,
+    fs,
     time::{Duration, Instant},
 };
 
@@ -16,7 +16,9 @@ use crate::{
 };
 
 const PROMPT: Duration = Duration::from_secs(240);
-const RUN: &str = "run wordcount --input /kept --output /out --testbed faulty.toml";
+/// With 48 maps, so that a fault can come while some have ended and others are still to run.
+const RUN: &str = "run wordcount --input /kept --output /out --testbed faulty.toml \
+                   -D mapreduce.input.fileinputformat.split.maxsize=131072";
 /// Every session on a host but this one.
 const SESSIONS: &str = "$(pgrep --ns $$ --nslist uts -x sshd | grep -vx $PPID)";
 /// A daemon that is started again goes where the lab had it.
@@ -79,13 +81,15 @@ impl Trial<'_> {
             .try_for_each(|(host, mend)| self.scene.lab.on_host(&host, &mend).map(drop))
     }
 
-    /// Returns a run whose job has been submitted, with the name and host of one of its workers.
+    /// Returns a run whose job has done some of its maps, with the name and host of one of its workers.
     fn in_mid_job(&mut self) -> Result<(Running, String, String)> {
         let mut running = self.scene.spawn(words!("{RUN}"))?;
         running.wait_for("Submitted application")?;
         let status = self.scene.lab.json(words!("status"))?;
         let worker = &status["clusters"][0]["vms"][self.random.random_range(1..=2)];
-        thread::sleep(Duration::from_millis(self.random.random_range(0..2500)));
+        let done = |line: &str| line.split_once(" map ")?.1.split_once('%')?.0.parse::<u32>().ok();
+        let moment = self.random.random_range(5..60);
+        running.wait_until(|line| done(line) >= Some(moment))?;
         Ok((running, string(&worker["name"]).into(), string(&worker["host"]).into()))
     }
 

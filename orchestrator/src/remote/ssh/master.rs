@@ -84,6 +84,7 @@ impl Connection {
         host: &Rc<Connection>,
         options: Vec<String>,
     ) -> Result<Self> {
+        host.revive().await?;
         let (via, folder) = (Some(Rc::clone(host)), temporary::private_folder()?);
         Self::open(Route { name: name.into(), destination, options, via, folder }).await
     }
@@ -128,6 +129,9 @@ impl Connection {
         {
             return Err(anyhow!("{reason}").context(Lost));
         }
+        if let Some(host) = &self.route.via {
+            Box::pin(host.revive()).await?;
+        }
         tracing::info!("the connection to {} has dropped; logging in again", self.name);
         let restore = async {
             // An ssh that was killed leaves its sockets behind, and one that ended does not.
@@ -169,9 +173,6 @@ impl Route {
 
     /// Also returns the names in /run/libvirt.
     async fn log_in(&self) -> Result<(Child, Vec<String>)> {
-        if let Some(host) = &self.via {
-            Box::pin(host.revive()).await?;
-        }
         progress::step("logging in", &self.name);
         let mut attempt = 1;
         loop {
