@@ -165,7 +165,7 @@ fn a_host_is_down(trial: &mut Trial) -> Result<()> {
 
 fn a_host_hangs_in_mid_job(trial: &mut Trial) -> Result<()> {
     let (running, _, host) = trial.in_mid_job()?;
-    trial.divert(&host, "sleep 600")?;
+    trial.divert(&host, "cat >/dev/null")?;
     let hang = format!("ip link set eth0 down; kill -STOP {SESSIONS}");
     trial.break_on(&host, &hang, &format!("ip link set eth0 up; kill -KILL {SESSIONS}; true"))?;
     // Whether or not the job could do without it, its guest there cannot be removed.
