@@ -30,7 +30,8 @@ const LOOK: &str = r#"
     losetup -n -O BACK-MAJ:MIN,BACK-FILE | grep -w -- "$(findmnt -n -r -o MAJ:MIN /run/morpho)"
     find /sys/fs/cgroup -name '*morpho*'
     ls /sys/class/net
-    ps -o comm= -p "$(pgrep -d, --ns $$ --nslist uts)" | sort
+    own=$(pgrep -d, --ns $$ --nslist uts)
+    ps -o comm= -p "$own" | sort
     [ "$(hostname)" = head ] && pgrep -c -x morpho-init
     [ "$(hostname)" = head ] && for port in 9870 9970; do for folder in / /.morpho; do
         printf 'GET /webhdfs/v1%s?op=LISTSTATUS&user.name=hadoop HTTP/1.0\r\n\r\n' $folder |
