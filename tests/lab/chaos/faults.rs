@@ -210,7 +210,8 @@ fn a_worker_dies_in_mid_job(trial: &mut Trial) -> Result<()> {
 }
 
 fn wait_for_datanodes(scene: &Scene) -> Result<()> {
-    until_none(|| {
+    // After a long silence, TCP may take two minutes to try again.
+    until_none(Duration::from_secs(180), || {
         let check = scene.lab.output(words!("data put tree/_0 /probe --replication 4"))?;
         Ok((!check.status.success()).then(|| String::from_utf8_lossy(&check.stderr).into()))
     })?;

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs, process::Command, thread, time::Duration};
 use anyhow::{Context, Result, ensure};
 use rand::{Rng, RngExt};
 
-use super::scene::{Scene, until_none};
+use super::scene::{PATIENCE, Scene, until_none};
 use crate::{
     harness::{Running, binary, hypervisor, list, succeed},
     words,
@@ -154,7 +154,7 @@ impl Victim {
                     fs::read_dir(&folder).map_or(0, Iterator::count) == 0,
                     "the lab has left files"
                 );
-                until_none(|| traces_of(&folder))?;
+                until_none(PATIENCE, || traces_of(&folder))?;
                 works
             }
         };
@@ -190,7 +190,7 @@ pub fn kill_image_builds(scene: &Scene) -> Result<String> {
         };
         running.kill()?;
         killed_at.extend(step_of(&line).map(String::from));
-        until_none(|| {
+        until_none(PATIENCE, || {
             let files = [fs::read_dir("/var/tmp")?, fs::read_dir(cache.path())?]
                 .into_iter()
                 .flatten()

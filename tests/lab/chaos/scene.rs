@@ -20,7 +20,7 @@ use crate::{
 pub const HOSTS: [&str; 5] = ["head", "a1", "a2", "a3", "a4"];
 pub static TEXT: LazyLock<String> = LazyLock::new(|| answers::text(8, 6 * MIB));
 /// What a killed command began on a host may take a moment to end.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The lab's hosts share a process table and loop devices, so each picks out its own.
 const LOOK: &str = r#"
@@ -98,7 +98,7 @@ impl Scene {
     }
 
     pub fn check_is_as_it_began(&self) -> Result<()> {
-        until_none(|| {
+        until_none(PATIENCE, || {
             let differs =
                 self.look()?.into_iter().zip(&self.began).find(|(now, then)| now != *then);
             Ok(differs.map(|(now, then)| format!("it began {then}\nand is now {now}")))
@@ -171,10 +171,13 @@ impl Scene {
 }
 
 /// Polls until `fault` finds none.
-pub fn until_none(mut fault: impl FnMut() -> Result<Option<String>>) -> Result<()> {
+pub fn until_none(
+    patience: Duration,
+    mut fault: impl FnMut() -> Result<Option<String>>,
+) -> Result<()> {
     let start = Instant::now();
     while let Some(fault) = fault().context("looking for traces")? {
-        ensure!(start.elapsed() < PATIENCE, fault);
+        ensure!(start.elapsed() < patience, fault);
         thread::sleep(Duration::from_millis(200));
     }
     Ok(())
