@@ -11,7 +11,7 @@ use super::Cluster;
 use crate::{
     plan::{Guest, GuestRole},
     progress::Ticker,
-    remote::{for_each, libvirt::State, script::Script},
+    remote::{for_each, script::Script},
 };
 
 /// A guest takes a second or two under KVM, and longer beside many others on a slow disk.
@@ -132,21 +132,18 @@ impl Cluster<'_> {
         let consoles: Vec<_> = guests.iter().map(|it| self.console_file(it)).try_collect()?;
         let read = r#"for file; do echo; sed -n 's/^morpho: \(.\)/\1/p' "$file" 2>/dev/null || true; echo "="; done"#;
         let read = Script::new("reading consoles", read).args(consoles);
-        let active = self.hosts.libvirt(host).await?.list().await?;
+        let active = self.hosts.libvirt(host).await?.active().await?;
         let reports = self.hosts.ssh(host).await?.run(read).await?;
         let describe = |(guest, reports): (&'a Guest, &str)| {
             let reports: Vec<String> = reports.lines().map(|it| it.trim().into()).collect();
             let says = |word| reports.iter().any(|it| it.starts_with(word));
-            let stage =
-                match active.iter().find(|it| it.domain.name == guest.name).map(|it| it.state) {
-                    None | Some(State::Stopped) => Stage::Failed("has stopped"),
-                    Some(State::Paused) => {
-                        Stage::Failed("is paused, as when its host's disk is full")
-                    }
-                    _ if says("failed:") => Stage::Failed("has lost a daemon"),
-                    _ if says("started") => Stage::Started,
-                    _ => Stage::Booting,
-                };
+            let stage = match active.iter().find(|(name, _)| *name == guest.name) {
+                None => Stage::Failed("has stopped"),
+                Some((_, true)) => Stage::Failed("is paused, as when its host's disk is full"),
+                _ if says("failed:") => Stage::Failed("has lost a daemon"),
+                _ if says("started") => Stage::Started,
+                _ => Stage::Booting,
+            };
             Sighting { guest, stage, reports }
         };
         Ok(guests.into_iter().zip(reports.split("\n=\n")).map(describe).collect())

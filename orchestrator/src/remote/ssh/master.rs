@@ -65,7 +65,8 @@ pub async fn gateway(destination: &str, config: Option<&Path>) -> Option<String>
 impl Connection {
     /// With the user's own configuration, or with `config` in its place.
     pub async fn to_host(name: &str, destination: &str, config: Option<&Path>) -> Result<Self> {
-        let (folder, mut options) = (temporary::private_folder()?, Vec::new());
+        let folder = temporary::private_folder().with_context(|| format!("reaching {name}"))?;
+        let mut options = Vec::new();
         if let Some(config) = config {
             config.metadata().with_context(|| format!("reading {}", config.display()))?;
             // ssh hands this path to a jump host's ssh unquoted, so it must be a plain one.
