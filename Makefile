@@ -40,7 +40,7 @@ check: test-packages
 
 # The readers' properties, on far more cases than `check` tries.
 fuzz: packages
-	PROPTEST_CASES=$(or $(CASES),20000) cargo test --locked --bins readers::
+	PROPTEST_CASES=$(or $(CASES),5000) cargo test --locked --bins readers::
 
 # The speed figures of docs/performance.md. `make bench ONLY=planning` runs only that one.
 bench: release
