@@ -87,7 +87,7 @@ pub fn kept_for_its_output(name: &ClusterName, record: &Record) -> String {
     let what = match record.stage() {
         Some(Stage::Unnamed(path)) => format!("{path} is kept, because it is"),
         _ => {
-            format!("the cluster {} is kept, because it holds", record.on.as_ref().unwrap_or(name))
+            format!("the cluster {} is kept, because it holds", record.cluster(name))
         }
     };
     format!(

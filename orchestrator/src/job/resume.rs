@@ -54,8 +54,7 @@ pub async fn look<'a>(
         return Ok(Earlier::Nothing);
     };
     let exists = async |path| anyhow::Ok(lasting.namenode.kind(path).await?.is_some());
-    let cluster =
-        async || Cluster::look_for(task.hosts, record.on.as_ref().unwrap_or(&task.name)).await;
+    let cluster = async || Cluster::look_for(task.hosts, record.cluster(&task.name)).await;
     let is_finished = match &job.stage {
         Stage::Running => match cluster().await? {
             Some(cluster) if cluster.has_begun(&record.work).await? => {

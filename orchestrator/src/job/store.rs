@@ -50,8 +50,7 @@ pub async fn store(
                 copy_out(task, cluster, &lasting, job, deadline).await
             }
             (Stage::InGuests, None) => {
-                let cluster =
-                    Cluster::find(task.hosts, record.on.as_ref().unwrap_or(&task.name)).await?;
+                let cluster = Cluster::find(task.hosts, record.cluster(&task.name)).await?;
                 // An earlier copy may still be running.
                 cluster.stop_steps(&record.work).await?;
                 copy_out(task, &cluster, &lasting, job, deadline).await

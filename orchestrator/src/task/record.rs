@@ -86,6 +86,11 @@ impl Record {
         attempt().with_context(|| format!("reading the record of {name}"))
     }
 
+    /// The cluster that its job runs in, given the task's name.
+    pub fn cluster<'a>(&'a self, task: &'a ClusterName) -> &'a ClusterName {
+        self.on.as_ref().unwrap_or(task)
+    }
+
     pub fn stage(&self) -> Option<&Stage> {
         self.job.as_ref().map(|job| &job.stage)
     }
