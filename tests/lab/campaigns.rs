@@ -66,6 +66,7 @@ pub fn a_killed_campaign_resumes_and_its_report_is_drawn(lab: &Lab) -> Result<()
     assert_all_valid(&summary, 3);
     lab.assert_nothing_left()?;
     assert!(!lab.text(words!("data ls"))?.contains("output-"));
+    assert_eq!(lab.on_host("head", "hadoop fs -ls -C /.morpho")?, "");
 
     let trials = list(&summary["trials"]);
     assert!(

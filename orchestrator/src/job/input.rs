@@ -125,16 +125,10 @@ async fn copy_over(
     let copy = folder.join(input.path.name());
     external.namenode.make_folder(&folder).await?;
     let from = (&input.hdfs.namenode.location(&input.path), &input.blocks);
-    let mut step = step::copy(
-        "mirror",
-        &cluster.plan,
-        from,
-        &external.namenode.location(&folder),
-        replication,
-    );
-    // The job's own files are then in the one work folder, whatever the cluster's mode.
-    step.settings =
-        step.settings.set("fs.defaultFS", external.namenode.location(&HdfsPath::root()).uri());
+    let to = external.namenode.location(&folder);
+    let step = step::copy("mirror", &cluster.plan, from, &to, replication);
+    // Hadoop keeps a job's history in its cluster's own HDFS, whatever the job's default one is.
+    task.work_in(Instance::for_mode(&cluster.hosts.testbed, cluster.plan.mode)).await?;
     cluster.run_step(&work, &step, deadline).await?;
     check_copy(&input.blocks, &inspect::job_input(&external.namenode, &copy).await?)?;
     or_stop(external.publish(&copy, &input.path, replication)).await
