@@ -33,6 +33,7 @@ mod remote;
 mod report;
 #[cfg(test)]
 mod samples;
+mod schedule;
 mod setup;
 mod stats;
 mod table;

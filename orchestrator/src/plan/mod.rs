@@ -3,6 +3,7 @@
 pub mod cpus;
 pub mod domain;
 pub mod explain;
+pub mod network;
 pub mod observed;
 pub mod paths;
 mod pinning;
