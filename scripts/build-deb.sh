@@ -19,6 +19,7 @@ for completion in bash:bash-completion/completions/morpho-orch zsh:zsh/vendor-co
 done
 install -D -m 644 -t $share/morpho-orch "$project"/testbed/*.{toml,json}
 install -D -m 644 -t $share/morpho-orch/experiments "$project"/testbed/experiments/*
+install -D -m 644 -t $share/morpho-orch/scenarios "$project"/testbed/scenarios/*
 install -D -m 644 -t $share/doc/morpho-orch/docs "$project"/docs/*.md
 install -m 644 -t $share/doc/morpho-orch "$project"/{README,CHANGELOG}.md
 install -m 644 "$project/scripts/copyright" $share/doc/morpho-orch/copyright

@@ -11,9 +11,10 @@ use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
+    blocks::BlockMap,
     counters::Samples,
     error::{BadInput, refuse},
-    experiment::Experiment,
+    experiment::{Experiment, schedule::Dataset},
     hadoop::Files,
     local,
     plan::Plan,
@@ -103,6 +104,16 @@ impl Bundle {
 
     pub fn allocation(&self, id: &str) -> Result<Allocation> {
         read_json(&self.allocation_file(id, "allocation.json"))
+    }
+
+    /// Where a dataset's blocks lay in the first HDFS.
+    pub fn blocks(&self, allocation: &str, dataset: &Dataset) -> Result<BlockMap> {
+        #[derive(Deserialize)]
+        struct Known {
+            blocks: BlockMap,
+        }
+        let file = self.allocation_file(allocation, &format!("{}.json", dataset.name()));
+        read_json(&file).map(|Known { blocks }| blocks)
     }
 
     pub fn add_allocation(&self, allocation: &Allocation) -> Result<()> {

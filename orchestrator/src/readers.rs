@@ -8,6 +8,7 @@ use proptest::{prelude::*, sample::Index, test_runner::RngSeed};
 
 use crate::{
     blocks::{Summary, fsck},
+    calibration::{self, Calibration},
     cluster::survey,
     counters::read::Reader,
     experiment::Experiment,
@@ -17,6 +18,7 @@ use crate::{
     plan::{self, Request, domain, observed::Observed},
     samples,
     setup::machines::Range,
+    sim::{self, scenario::Scenario},
     task::Record,
 };
 
@@ -83,9 +85,38 @@ Error: java.io.IOException: bad record
 2027-01-02 08:00:02,000 INFO mapreduce.Job: Job job_17_0001 failed with state FAILED due to: Task failed
 ";
 
+const SCENARIO: &str = r#"name = "small"
+schemes = ["DLCC", "TCC"]
+repeats = 1
+task_speed = 2
+data = { block_size = "1GiB", replication = 2 }
+mixes = [{ jobs = 2, inputs = { sort = "2GB" }, workers = { from = 1, to = 3 }, arrivals = { from = 0, to = 9 } }]
+trace = [{ at = 1.5, workload = "wordcount", size = "1GB", workers = 2 }]
+data_centre = { racks = 2, hosts_per_rack = 2, cores = 3, memory = "8GiB", reserve = { cores = 1, memory = "1GiB" }, host_link = "1Gbit", rack_link = "1Gbit", disk_rate = "100MB/s", disk_size = "1TB" }
+"#;
+
+/// If it is small enough to be quick, it ends with times that are numbers, or is refused.
+fn simulates_soundly(scenario: &str, calibration: &str) -> bool {
+    let (Ok(scenario), Ok(calibration)) =
+        (Scenario::parse(scenario, "file", |_| ()), Calibration::parse(calibration, "file"))
+    else {
+        return true;
+    };
+    let Some(centre) = scenario.data_centre.as_ref().filter(|_| scenario.most_blocks() < 2000.0)
+    else {
+        return true;
+    };
+    match sim::simulate(&scenario, &centre.testbed(), &calibration, &|_| ()) {
+        Ok(cells) => cells.iter().all(|cell| cell.figures().mean_job_seconds.is_normal()),
+        Err(error) => crate::error::exit_code(&error) != 1,
+    }
+}
+
 #[test]
 fn the_samples_are_sound() {
     assert_eq!(fsck::read(REPORT.as_bytes(), false).unwrap().size(), Bytes(30));
+    assert!(Scenario::parse(SCENARIO, "file", |_| ()).is_ok());
+    assert!(Calibration::parse(calibration::BUILT_IN, "file").is_ok());
     assert!(clienttrace::read(TRACE).is_some());
     assert_eq!(history::read(HISTORY).unwrap().attempts.len(), 1);
 }
@@ -109,6 +140,16 @@ proptest! {
         if let Ok(experiment) = Experiment::parse(&text, "file", |_| ()) {
             prop_assert!(!experiment.order(1).is_empty());
         }
+    }
+
+    #[test]
+    fn a_scenario_that_is_accepted_can_be_simulated(text in damaged(SCENARIO)) {
+        prop_assert!(simulates_soundly(&text, calibration::BUILT_IN));
+    }
+
+    #[test]
+    fn a_calibration_that_is_accepted_can_be_simulated_with(text in damaged(calibration::BUILT_IN)) {
+        prop_assert!(simulates_soundly(SCENARIO, &text));
     }
 
     #[test]

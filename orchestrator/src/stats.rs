@@ -53,8 +53,7 @@ pub fn unpaired(subject: &[f64], baseline: &[f64]) -> Option<SpeedUp> {
 }
 
 fn speed_up(gain: f64, variance: f64, freedom: f64, repeats: usize) -> Option<SpeedUp> {
-    let spread = StudentsT::new(0.0, 1.0, freedom).ok().filter(|_| repeats >= FEWEST_REPEATS);
-    let margin = spread.map(|it| it.inverse_cdf(0.5 + CONFIDENCE / 2.0) * variance.sqrt());
+    let margin = margin(variance, freedom, repeats);
     let interval = margin.map(|margin| [(gain - margin).exp(), (gain + margin).exp()]);
     let verdict = match interval {
         None => Verdict::TooFewRepeats,
@@ -63,6 +62,19 @@ fn speed_up(gain: f64, variance: f64, freedom: f64, repeats: usize) -> Option<Sp
         Some(_) => Verdict::NoDetectableDifference,
     };
     (repeats > 0).then(|| SpeedUp { ratio: gain.exp(), interval, repeats, verdict })
+}
+
+/// Half the width of Student's interval, for an estimate of this variance.
+fn margin(variance: f64, freedom: f64, repeats: usize) -> Option<f64> {
+    let spread = StudentsT::new(0.0, 1.0, freedom).ok().filter(|_| repeats >= FEWEST_REPEATS)?;
+    Some(spread.inverse_cdf(0.5 + CONFIDENCE / 2.0) * variance.sqrt())
+}
+
+/// Around the plain mean, of amounts that may be zero but no less.
+pub fn interval_of_mean(amounts: &[f64]) -> Option<[f64; 2]> {
+    let (count, mean) = (amounts.len() as f64, amounts.mean());
+    let margin = margin(amounts.variance() / count, count - 1.0, amounts.len())?;
+    Some([(mean - margin).max(0.0), mean + margin])
 }
 
 /// Nothing for no values.
@@ -127,5 +139,7 @@ mod tests {
         assert!((found.interval.unwrap()[1].ln() - (2.0 + 4.303 / 3_f64.sqrt())).abs() < 1e-3);
         assert_eq!(paired(&[(1.0, 2.0), (1.0, 2.0)]).unwrap().verdict, Verdict::TooFewRepeats);
         assert_eq!(paired(&[]), None);
+        let [low, high] = interval_of_mean(&[1.0, 2.0, 3.0]).unwrap();
+        assert!(low == 0.0 && (high - (2.0 + 4.303 / 3_f64.sqrt())).abs() < 1e-3);
     }
 }

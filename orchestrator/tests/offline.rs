@@ -59,3 +59,31 @@ fn failures_have_their_exit_codes_and_name_the_fix() {
         assert!(errors.contains(hint), "{arguments}: {errors}");
     }
 }
+
+#[test]
+fn a_simulation_is_labelled_and_keeps_its_users_text_as_text() {
+    let folder = tempfile::tempdir().unwrap();
+    let (scenario, out) = (folder.path().join("s.toml"), folder.path().join("out"));
+    let text = format!(
+        "name = '<b>mine'\ntestbed = '{PAPER}'\nrepeats = 3\n\
+         trace = [{{ at = 0, workload = 'sort', size = '1GB', workers = 4 }}]"
+    );
+    std::fs::write(&scenario, text).unwrap();
+    let command = format!("simulate {} --json --out {}", scenario.display(), out.display());
+    let (code, json, errors) = run(&command);
+    assert_eq!(code, Some(0), "{errors}");
+    assert_eq!(json, run(&command).1);
+
+    let results = serde_json::from_str::<Value>(&json).unwrap()["results"].clone();
+    let schemes: Vec<_> = results.as_array().unwrap().iter().map(|it| &it["scheme"]).collect();
+    assert_eq!(schemes, ["DLCC", "RDLCC", "ODCC", "TCC"]);
+    let first = &results[0];
+    assert_eq!((&first["policy"], &first["jobs"]), (&"paper".into(), &1.into()));
+    assert!(first["mean_job_seconds"].is_f64() && first["cross_rack_bytes"].is_u64());
+    let read = |name| std::fs::read_to_string(out.join(name)).unwrap();
+    assert!(!read("report.html").contains("<b>") && read("report.html").contains("mine"));
+    assert_eq!(read("jobs.csv").lines().count(), 1 + 4 * 3);
+    for name in ["report.html", "results.csv", "jobs.csv", "summary.json", "charts/time.svg"] {
+        assert!(read(name).to_lowercase().contains("simulated"), "{name}");
+    }
+}

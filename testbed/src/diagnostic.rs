@@ -3,6 +3,7 @@
 use std::{collections::HashSet, ops::Range};
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 
 /// A file that cannot be used. Its text lists the problems, each with its line and fix.
@@ -27,7 +28,15 @@ pub struct Source<'a> {
     pub kind: &'a str,
 }
 
-impl Source<'_> {
+impl<'a> Source<'a> {
+    /// The file's content, and the table that `report` needs to point at its lines.
+    pub fn read<T: DeserializeOwned>(&self, newest: u32) -> Result<(T, DeTable<'a>), Invalid> {
+        let root = DeTable::parse(self.text).map_err(|error| self.unreadable(&error))?;
+        self.check_format(root.get_ref(), newest)?;
+        let content = T::deserialize(toml::Deserializer::from(root.clone()));
+        Ok((content.map_err(|error| self.unreadable(&error))?, root.into_inner()))
+    }
+
     /// Comes first, so that a newer file is not refused for keys that this release lacks.
     pub fn check_format(&self, root: &DeTable, newest: u32) -> Result<(), Invalid> {
         let format =

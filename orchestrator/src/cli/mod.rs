@@ -2,6 +2,7 @@
 
 mod bench;
 mod blocks;
+mod calibrate;
 mod clusters;
 mod compare;
 mod data;
@@ -14,6 +15,7 @@ mod output;
 mod plan;
 mod plan_text;
 mod run;
+mod simulate;
 
 use std::{
     fs::File,
@@ -108,6 +110,10 @@ enum Command {
     Bench(Box<bench::Arguments>),
     /// Write a campaign's report again, or compare two campaigns
     Report(bench::ReportArguments),
+    /// Simulate a scenario's jobs on a data centre of any size
+    Simulate(simulate::Arguments),
+    /// Take the simulator's speeds from campaigns, and check it against their other trials
+    Calibrate(calibrate::Arguments),
     /// Show which CPUs each host reserves, and which its guests may get
     Cores,
     /// Print the topology table that a NameNode needs
@@ -238,6 +244,8 @@ async fn dispatch(global: &Global, command: Command) -> Result<Output> {
         Command::Check(arguments) => hosts::check(global, arguments).await,
         Command::Bench(arguments) => bench::bench(global, *arguments).await,
         Command::Report(arguments) => bench::report(&arguments),
+        Command::Simulate(arguments) => simulate::run(arguments).await,
+        Command::Calibrate(arguments) => calibrate::run(arguments).await,
         Command::Cores => or_stop(hosts::cores(global)).await,
         Command::Topology => hosts::topology(global),
         Command::Schema => manual::schema(),

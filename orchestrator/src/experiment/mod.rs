@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use morpho_testbed::{Bytes, Invalid, Source};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned};
-use toml::{Value, de::DeTable};
+use toml::Value;
 
 use crate::{
     hadoop::{step::Generated, workload::Workload},
@@ -145,12 +145,9 @@ impl Experiment {
         change: impl FnOnce(&mut Self),
     ) -> Result<Self, Invalid> {
         let source = Source { text, origin, kind: "experiment" };
-        let root = DeTable::parse(text).map_err(|error| source.unreadable(&error))?;
-        source.check_format(root.get_ref(), FORMAT)?;
-        let mut experiment = Self::deserialize(toml::Deserializer::from(root.clone()))
-            .map_err(|error| source.unreadable(&error))?;
+        let (mut experiment, root): (Self, _) = source.read(FORMAT)?;
         change(&mut experiment);
-        source.report(root.get_ref(), check::all(&experiment))?;
+        source.report(&root, check::all(&experiment))?;
         Ok(experiment)
     }
 

@@ -13,7 +13,7 @@ pub struct History {
     pub retries: Vec<String>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Attempt {
     pub is_map: bool,
     /// The guest's host name.
@@ -22,6 +22,11 @@ pub struct Attempt {
     pub start: f64,
     pub end: f64,
     pub hdfs_bytes_read: u64,
+    pub hdfs_bytes_written: u64,
+    /// What a map left for the reducers, or a reducer fetched.
+    pub shuffled_bytes: u64,
+    /// Without its JVM's start.
+    pub cpu_seconds: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -78,6 +83,11 @@ pub fn read(text: &str) -> Result<History> {
                     / 1000.0,
                 end: event.finish_time / 1000.0,
                 hdfs_bytes_read: event.counter("HDFS_BYTES_READ").unwrap_or(0),
+                hdfs_bytes_written: event.counter("HDFS_BYTES_WRITTEN").unwrap_or(0),
+                shuffled_bytes: (event.counter("MAP_OUTPUT_MATERIALIZED_BYTES"))
+                    .or_else(|| event.counter("REDUCE_SHUFFLE_BYTES"))
+                    .unwrap_or(0),
+                cpu_seconds: event.counter("CPU_MILLISECONDS").map(|it| it as f64 / 1000.0),
                 guest: event.hostname,
             }),
             _ => history.retries.push(event.attempt_id),
@@ -99,8 +109,14 @@ mod tests {
 {"type":"MAP_ATTEMPT_FAILED","event":{"c":{"attemptId":"m_0_0","finishTime":1500,"counters":null}}}
 {"type":"MAP_ATTEMPT_STARTED","event":{"c":{"attemptId":"m_0_1","startTime":2000}}}
 {"type":"MAP_ATTEMPT_FINISHED","event":{"c":{"attemptId":"m_0_1","finishTime":4500,"hostname":"w","counters":{"groups":[{"counts":[{"name":"HDFS_BYTES_READ","value":7}]}]}}}}"#;
-        let attempt =
-            Attempt { is_map: true, guest: "w".into(), start: 2.0, end: 4.5, hdfs_bytes_read: 7 };
+        let attempt = Attempt {
+            is_map: true,
+            guest: "w".into(),
+            start: 2.0,
+            end: 4.5,
+            hdfs_bytes_read: 7,
+            ..Attempt::default()
+        };
         assert_eq!(
             read(text).unwrap(),
             History { attempts: vec![attempt], retries: vec!["m_0_0".into()] }

@@ -13,6 +13,7 @@ pub struct Store<'a> {
     pub free: Bytes,
 }
 
+#[derive(Clone, Copy)]
 pub struct Dataset {
     pub size: Bytes,
     pub block_size: Bytes,

@@ -5,18 +5,24 @@ mod answer;
 mod contention;
 mod page;
 mod results;
+pub mod simulation;
 mod tables;
 #[cfg(test)]
 mod tests;
 mod trials;
 mod versus;
 
-use std::{collections::BTreeMap, fs};
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use askama::Template;
 use serde_json::{Value, json};
 
+pub use self::answer::conditions;
 use self::{
     analysis::{Analysis, Entry},
     page::{Detail, Page},
@@ -50,13 +56,7 @@ pub fn write(bundle: &Bundle) -> Result<(Value, String)> {
     for (name, text) in tables::all(&analysis)? {
         local::replace(&folder.join(name), text)?;
     }
-    let charts = folder.join("charts");
-    fs::create_dir_all(&charts)?;
-    page.figures().try_for_each(|figure| {
-        local::write(&charts.join(format!("{}.svg", figure.name)), &figure.svg)
-    })?;
-    let file = folder.join("report.html");
-    local::replace(&file, page.render()?)?;
+    let file = save(&page, folder)?;
 
     let tables = [results::times(&analysis), results::comparisons(&analysis)];
     let tables = tables.into_iter().filter(|it| it.len() > 1).map(table);
@@ -66,6 +66,18 @@ pub fn write(bundle: &Bundle) -> Result<(Value, String)> {
         .chain([format!("The report is {}", file.display())])
         .collect();
     Ok((summary, parts.join("\n\n")))
+}
+
+/// Writes the page and its charts, and returns the page's path.
+fn save(page: &Page, folder: &Path) -> Result<PathBuf> {
+    let charts = folder.join("charts");
+    fs::create_dir_all(&charts)?;
+    page.figures().try_for_each(|figure| {
+        local::write(&charts.join(format!("{}.svg", figure.name)), &figure.svg)
+    })?;
+    let file = folder.join("report.html");
+    local::replace(&file, page.render()?)?;
+    Ok(file)
 }
 
 /// Holds the cases that both campaigns ran against each other, and writes that into `second`.

@@ -251,15 +251,22 @@ fn locality(analysis: &Analysis) -> Section {
     }
 }
 
+pub fn traffic_legend() -> Vec<(&'static str, &'static str)> {
+    let colours = [COLOURS[0], COLOURS[3], COLOURS[2], COLOURS[1], "#b5b5b5"];
+    Traffic::NAMES.into_iter().zip(colours).collect()
+}
+
+/// The size and name of a unit that suits amounts up to `most`.
+pub fn traffic_unit(most: f64) -> (f64, &'static str) {
+    if most < 3e9 { (1e6, "MB") } else { (1e9, "GB") }
+}
+
 fn traffic(analysis: &Analysis) -> Section {
     let bytes = |entry: &Entry| Some(entry.contention.as_ref().ok()?.cross_rack_bytes?.parts());
     let most =
         analysis.entries.iter().filter_map(bytes).map(|it| it.iter().sum()).fold(0.0, f64::max);
-    let (unit, axis) = if most < 3e9 { (1e6, "MB") } else { (1e9, "GB") };
-    let legend: Vec<_> = Traffic::NAMES
-        .into_iter()
-        .zip([COLOURS[0], COLOURS[3], COLOURS[2], COLOURS[1], "#b5b5b5"])
-        .collect();
+    let (unit, axis) = traffic_unit(most);
+    let legend = traffic_legend();
     let figures =
         stacked(analysis, ["cross-rack", "Bytes sent across racks", axis], &legend, |it| {
             Some(bytes(it)?.map(|it| it / unit))

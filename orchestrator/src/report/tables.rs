@@ -11,7 +11,7 @@ use super::analysis::{Analysis, Entry};
 use crate::trial::{self, record::Outcome};
 
 /// Later objects' keys replace earlier ones'.
-fn merged(objects: impl IntoIterator<Item = Value>) -> Value {
+pub(super) fn merged(objects: impl IntoIterator<Item = Value>) -> Value {
     let entries = objects
         .into_iter()
         .filter_map(|it| if let Value::Object(map) = it { Some(map) } else { None });

@@ -1,0 +1,287 @@
+//! Reads a calibration off trials. Each figure is a median or a ratio of sums of what the trials
+//! recorded. None is fitted to their total times.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use itertools::Itertools;
+
+use super::{Calibration, FORMAT, Overheads, Speeds};
+use crate::{
+    counters::{Metric, Span, Subject, contention::Evidence},
+    error::BadInput,
+    hadoop::history::Attempt,
+    plan::Mode,
+    stats::median,
+    trial::{Phase, Phases},
+};
+
+/// A reducer with less input than this shows only its overhead.
+const TELLING_BYTES: f64 = (1 << 20) as f64;
+
+/// What calibration needs of one valid trial.
+pub struct Reading {
+    workload: String,
+    mode: Mode,
+    phases: Phases,
+    submit_seconds: f64,
+    commit_seconds: f64,
+    maps: Vec<Map>,
+    /// Sums over the maps, and over the reducers.
+    mapping: Work,
+    reducing: Work,
+    reducers: usize,
+    control_bytes: Option<f64>,
+}
+
+struct Map {
+    /// Since its slot came free.
+    seconds: f64,
+    work: Work,
+    /// The cores that it could use.
+    cores: f64,
+    /// Whether it was the first task of its slot.
+    is_cold: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Work {
+    read: f64,
+    written: f64,
+    cpu_seconds: f64,
+}
+
+impl Work {
+    fn of(attempt: &Attempt) -> Option<Self> {
+        let (read, written) = match attempt.is_map {
+            true => (attempt.hdfs_bytes_read, attempt.shuffled_bytes),
+            false => (attempt.shuffled_bytes, attempt.hdfs_bytes_written),
+        };
+        Some(Self { read: read as f64, written: written as f64, cpu_seconds: attempt.cpu_seconds? })
+    }
+
+    fn sum(all: impl IntoIterator<Item = Self>) -> Self {
+        all.into_iter().fold(Self::default(), |a, b| Self {
+            read: a.read + b.read,
+            written: a.written + b.written,
+            cpu_seconds: a.cpu_seconds + b.cpu_seconds,
+        })
+    }
+
+    fn ratio(self) -> f64 {
+        if self.read > 0.0 { self.written / self.read } else { 0.0 }
+    }
+}
+
+impl Reading {
+    pub fn of(workload: &str, phases: &Phases, evidence: Evidence) -> Result<Self> {
+        let Evidence { plan, timeline, history, .. } = evidence;
+        let job = timeline.phases.iter().find(|(phase, _)| *phase == Phase::Job);
+        let (_, job) = job.context("it has no job phase")?;
+        let all = || history.attempts.iter();
+        let first_start = all().map(|it| it.start).reduce(f64::min).context("it has no tasks")?;
+        // Grep runs a second job on the first one's output. That counts as committing.
+        let first_reduce_end =
+            all().filter(|it| !it.is_map).map(|it| it.end).fold(f64::MAX, f64::min);
+        let next_job = all().filter(|it| it.is_map && it.start > first_reduce_end);
+        let next_job = next_job.map(|it| it.start).fold(f64::MAX, f64::min);
+        let (maps, reduces): (Vec<_>, Vec<_>) =
+            all().filter(|it| it.start < next_job).partition(|it| it.is_map);
+        let last_end = maps.iter().chain(&reduces).map(|it| it.end).fold(first_start, f64::max);
+        let sum = |attempts: &[&Attempt]| {
+            let each: Option<Vec<_>> = attempts.iter().map(|it| Work::of(it)).collect();
+            each.map(Work::sum).context("its history lacks the tasks' CPU time")
+        };
+
+        let mut timed = Vec::new();
+        for guest in plan.workers() {
+            let (hostname, slots) = (guest.hostname(), plan.map_slots as usize);
+            let own = || maps.iter().filter(|it| it.guest == hostname);
+            let ends: Vec<_> = own().map(|it| it.end).sorted_by(f64::total_cmp).collect();
+            let cores = f64::from(guest.vcpus) * guest.vcpu_quota.unwrap_or(1.0);
+            let cores = (cores / slots as f64).min(1.0);
+            for (turn, map) in own().sorted_by(|a, b| a.start.total_cmp(&b.start)).enumerate() {
+                let freed = turn.checked_sub(slots).map(|before| ends[before]);
+                let (seconds, work) = (map.end - freed.unwrap_or(first_start), sum(&[map])?);
+                // In `emr` mode the copy has used the slot before.
+                if freed.is_some() || plan.mode != Mode::Emr {
+                    timed.push(Map { seconds, work, cores, is_cold: freed.is_none() });
+                }
+            }
+        }
+        Ok(Self {
+            workload: workload.into(),
+            mode: plan.mode,
+            phases: phases.clone(),
+            submit_seconds: first_start - timeline.start - job.from,
+            commit_seconds: timeline.start + job.to - last_end,
+            maps: timed,
+            mapping: sum(&maps)?,
+            reducing: sum(&reduces)?,
+            reducers: reduces.len(),
+            control_bytes: control_bytes(evidence),
+        })
+    }
+}
+
+/// Nothing if the master host also carried the job's data.
+fn control_bytes(evidence: Evidence) -> Option<f64> {
+    use morpho_testbed::Role::Master;
+    let master = evidence.testbed.master();
+    let tracks =
+        evidence.samples.iter().flat_map(|(host, all)| all.iter().map(move |it| (host, it)));
+    let ours = tracks.filter(|(from, track)| {
+        matches!(&track.subject, Subject::SentTo(to) if *to == master.name || **from == master.name)
+    });
+    let span = Span { from: 0.0, ..evidence.timeline.sampled };
+    let bytes = ours.flat_map(|(_, track)| {
+        [Metric::HdfsReadBytes, Metric::HdfsWriteBytes, Metric::OtherBytes]
+            .map(|it| track.growth(it, span))
+    });
+    let jobs = if evidence.plan.mode == Mode::Emr { 3.0 } else { 1.0 };
+    (evidence.counted_traffic && master.roles == [Master])
+        .then(|| bytes.flatten().sum::<f64>() / jobs)
+}
+
+pub fn calibrate(readings: &[&Reading], origin: String) -> Result<Calibration, BadInput> {
+    let (emr, direct): (Vec<_>, Vec<_>) =
+        readings.iter().copied().partition(|it| it.mode == Mode::Emr);
+    let over = |readings: &[&Reading], figure: fn(&Reading) -> Option<f64>| {
+        median(readings.iter().filter_map(|it| figure(it))).map(|it| it.max(0.0))
+    };
+    let workloads: BTreeMap<_, _> =
+        readings.iter().copied().into_group_map_by(|it| &it.workload).into_iter().collect();
+    // Waiting for data only adds to these, so the workload that waits least shows them best.
+    let least = |figure: &dyn Fn(&[&Reading]) -> Option<f64>| {
+        workloads.values().filter_map(|it| figure(it)).reduce(f64::min).map(|it| it.max(0.0))
+    };
+    let lacking = |what: &str| BadInput(format!("calibrating needs {what}; choose more trials"));
+
+    let first_submit_seconds = over(&direct, |it| Some(it.submit_seconds))
+        .ok_or_else(|| lacking("a valid trial in a mode other than emr"))?;
+    let measured = workloads.iter().map(|(name, all)| {
+        let wanted = || lacking(&format!("a trial of {name} with more blocks than map slots"));
+        Ok(((*name).clone(), speeds(all).ok_or_else(wanted)?))
+    });
+    let speeds: BTreeMap<_, _> = measured.collect::<Result<_, _>>()?;
+    // What the speed of a map's workload leaves unexplained of its time.
+    let overhead = |reading: &Reading, map: &Map| {
+        map.seconds
+            - map.work.read / speeds[&reading.workload].map_bytes_per_core_second / map.cores
+    };
+    let task_seconds =
+        least(&|all| median(maps(all, false).map(|(it, map)| overhead(it, map)))).unwrap_or(0.0);
+    let jvm = |(it, map): (_, &Map)| (overhead(it, map) - task_seconds) * map.cores;
+    let overheads = Overheads {
+        up_seconds: over(&direct, |it| it.phases.up).ok_or_else(|| lacking("a cluster's start"))?,
+        first_submit_seconds,
+        later_submit_seconds: over(&emr, |it| Some(it.submit_seconds))
+            .unwrap_or(first_submit_seconds),
+        jvm_core_seconds: median(maps(&direct, true).map(jvm)).unwrap_or(0.0).max(0.0),
+        task_seconds,
+        commit_seconds: least(&|all| over(all, |it| Some(it.commit_seconds))).unwrap_or(0.0),
+        publish_seconds: least(&|all| {
+            over(all, |it| (it.mode != Mode::Emr).then_some(it.phases.store))
+        })
+        .unwrap_or(0.0),
+        down_seconds: median(readings.iter().filter_map(|it| it.phases.down)).unwrap_or(0.0),
+        control_bytes: median(readings.iter().filter_map(|it| it.control_bytes)).unwrap_or(0.0),
+    };
+    Ok(Calibration {
+        format: FORMAT,
+        origin,
+        overheads,
+        emr_up_seconds: over(&emr, |it| it.phases.up),
+        workloads: speeds,
+    })
+}
+
+fn maps<'a>(readings: &'a [&Reading], cold: bool) -> impl Iterator<Item = (&'a Reading, &'a Map)> {
+    let all =
+        readings.iter().flat_map(|reading| reading.maps.iter().map(move |map| (*reading, map)));
+    all.filter(move |(_, map)| map.is_cold == cold)
+}
+
+fn speeds(readings: &[&Reading]) -> Option<Speeds> {
+    let speed = |work: Work| Some(work.read / work.cpu_seconds).filter(|it| it.is_normal());
+    let mapping = Work::sum(readings.iter().map(|it| it.mapping));
+    let reducing = Work::sum(readings.iter().map(|it| it.reducing));
+    let reducers: usize = readings.iter().map(|it| it.reducers).sum();
+    let is_telling = reducing.read >= TELLING_BYTES * reducers as f64;
+    // A slot's first map also compiles the job's code, which is no cost of its bytes.
+    let map_speed = speed(Work::sum(maps(readings, false).map(|(_, map)| map.work)))?;
+    Some(Speeds {
+        map_bytes_per_core_second: map_speed,
+        reduce_bytes_per_core_second: speed(reducing).filter(|_| is_telling).unwrap_or(map_speed),
+        map_output: mapping.ratio(),
+        reduce_output: reducing.ratio(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        hadoop::history::History,
+        plan::{self, observed::Observed},
+        samples,
+        trial::Timeline,
+    };
+
+    /// One worker with half a core runs two maps of 8 MB, a reducer, and then a second job's map.
+    #[test]
+    fn speeds_ratios_and_overheads_are_read_off_a_history() {
+        let testbed = morpho_testbed::Testbed { vcpu_quota: Some(0.5), ..samples::demo() };
+        let plan = plan::plan(&testbed, &Observed::new(), None, &samples::request(1)).unwrap();
+        let attempt = |is_map, start: f64, end: f64, cpu_seconds| Attempt {
+            is_map,
+            guest: "morpho-w01".into(),
+            start: 1000.0 + start,
+            end: 1000.0 + end,
+            hdfs_bytes_read: 8_000_000,
+            shuffled_bytes: if is_map { 2_000_000 } else { 4_000_000 },
+            hdfs_bytes_written: 3_000_000,
+            cpu_seconds: Some(cpu_seconds),
+        };
+        let attempts = vec![
+            attempt(true, 8.0, 19.0, 3.0),
+            attempt(true, 19.5, 24.0, 2.0),
+            attempt(false, 24.0, 26.0, 0.5),
+            attempt(true, 27.0, 28.0, 9.0),
+        ];
+        let span = Span { from: 5.0, to: 30.0 };
+        let evidence = Evidence {
+            testbed: &testbed,
+            plan: &plan,
+            timeline: &Timeline { start: 1000.0, phases: vec![(Phase::Job, span)], sampled: span },
+            history: &History { attempts, retries: Vec::new() },
+            samples: &Default::default(),
+            counted_traffic: false,
+        };
+        let phases = Phases { up: Some(5.0), load: None, job: 25.0, store: 1.5, down: Some(0.5) };
+        let reading = Reading::of("grep", &phases, evidence).unwrap();
+        let found = calibrate(&[&reading], String::new()).unwrap();
+
+        let speeds = Speeds {
+            map_bytes_per_core_second: 4e6,
+            reduce_bytes_per_core_second: 8e6,
+            map_output: 0.25,
+            reduce_output: 0.75,
+        };
+        assert_eq!(found.workloads["grep"], speeds);
+        // A warm map held its slot for 5 s, of which it computed for 4. The first took 6 s more.
+        let overheads = Overheads {
+            up_seconds: 5.0,
+            first_submit_seconds: 3.0,
+            later_submit_seconds: 3.0,
+            jvm_core_seconds: 3.0,
+            task_seconds: 1.0,
+            commit_seconds: 4.0,
+            publish_seconds: 1.5,
+            down_seconds: 0.5,
+            control_bytes: 0.0,
+        };
+        assert_eq!(found.overheads, overheads);
+        assert!(found.overheads_in(Mode::Emr).is_err());
+    }
+}

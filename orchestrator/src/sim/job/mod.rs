@@ -1,0 +1,332 @@
+//! One job on its cluster, from the guests' start to their removal. This file has the order of
+//! things, and `work` what each of them takes of links, disks and cores.
+
+mod work;
+
+use std::mem::take;
+
+use anyhow::Result;
+use rand_chacha::ChaCha8Rng;
+
+use super::{
+    Setting,
+    backlog::Backlog,
+    engine::Engine,
+    fabric::Fabric,
+    hdfs::{Client, Hdfs, Piece},
+    outcome::Outcome,
+    share::Resource,
+    storage::Storage,
+    world::Event,
+};
+use crate::{
+    blocks::BlockMap,
+    calibration::{Overheads, Speeds},
+    placement::{HostIndex, Layout, tasks},
+    plan::{Mode, Plan},
+};
+
+/// The share of the maps that are done when reducers start, as the guests' Hadoop has it.
+const SLOW_START: f64 = 0.8;
+
+/// What all jobs share.
+pub struct Site<'a> {
+    pub setting: &'a Setting<'a>,
+    pub engine: Engine<Event>,
+    pub fabric: Fabric,
+    pub storage: Storage<'a>,
+    /// The real cores under an emulated testbed.
+    pub machine: Option<Resource>,
+}
+
+/// What has just ended. A number is a slot's: first come the map slots, each worker's in turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Step {
+    Up,
+    Submit,
+    JvmStart(usize),
+    TaskStart(usize),
+    /// A task's transfer or its computing, which run side by side.
+    TaskPart(usize),
+    Fetch,
+    Commit,
+    Replicate,
+    Store,
+    Down,
+}
+
+/// Which of Hadoop's jobs is running. Only `emr` mode has the copies.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    CopyIn,
+    Compute,
+    CopyOut,
+}
+
+struct Worker {
+    host: HostIndex,
+    /// How the lasting HDFS sees it.
+    client: Client,
+    cores: Resource,
+    /// The most cores that one task can use.
+    thread: f64,
+    idle_jvms: u32,
+    /// Map output that no reducer has asked for yet.
+    unfetched: f64,
+}
+
+#[derive(Clone, Default)]
+struct Slot {
+    piece: Option<Piece>,
+    running_parts: u8,
+}
+
+#[derive(Default)]
+struct Reducers {
+    are_launched: bool,
+    ready: usize,
+    is_fetching: bool,
+    fetched: f64,
+    finished: usize,
+}
+
+pub struct Job {
+    id: usize,
+    pub outcome: Outcome,
+    mode: Mode,
+    speeds: Speeds,
+    overheads: Overheads,
+    random: ChaCha8Rng,
+    master: HostIndex,
+    workers: Vec<Worker>,
+    /// In `emr` mode. Its nodes are the workers.
+    temporary: Option<Hdfs>,
+    map_slots: usize,
+    slots: Vec<Slot>,
+    stage: Stage,
+    backlog: Backlog,
+    reducers: Reducers,
+    /// The blocks that this stage has written.
+    written: Vec<Piece>,
+    /// The time of its latest event. Those of different slots may come a little out of order.
+    now: f64,
+    phase_start: f64,
+}
+
+/// All that is settled when a job leaves the queue.
+pub struct Launch<'a> {
+    pub id: usize,
+    pub outcome: Outcome,
+    pub plan: &'a Plan,
+    /// Of the plan's guests, in its order.
+    pub hosts: &'a [HostIndex],
+    pub input: &'a BlockMap,
+    pub speeds: Speeds,
+    pub random: ChaCha8Rng,
+}
+
+impl Job {
+    pub fn start(site: &mut Site, now: f64, launch: Launch) -> Result<Self> {
+        let Launch { id, outcome, plan, hosts, input, speeds, random } = launch;
+        let (master, hosts) = (hosts[0], &hosts[1..]);
+        let worker = |(guest, &host): (&crate::plan::Guest, &HostIndex)| {
+            let cores = f64::from(guest.vcpus) * guest.vcpu_quota.unwrap_or(1.0);
+            Worker {
+                host,
+                client: site.storage.client(host, site.fabric.rack_of[host]),
+                cores: site.engine.resources.add(cores),
+                thread: cores.min(1.0),
+                idle_jvms: 0,
+                unfetched: 0.0,
+            }
+        };
+        let workers: Vec<_> = plan.workers().iter().zip(hosts).map(worker).collect();
+        let (positions, splits): (Vec<_>, _) = site.storage.splits(input)?.into_iter().unzip();
+        let backlog = if plan.mode == Mode::Morpho {
+            let readers =
+                tasks::assign(&Layout::new(site.setting.testbed, Some(input)), input, hosts);
+            Backlog::new(splits, hosts.len(), |worker, at, piece| {
+                let (reader, own) = (readers[positions[at]], workers[worker].client.node);
+                let is_on_its_host = || own.is_some_and(|node| piece.replicas.contains(&node));
+                if reader.worker == worker {
+                    Some(u8::from(!reader.local))
+                } else {
+                    is_on_its_host().then_some(2)
+                }
+            })
+        } else {
+            Backlog::in_order(splits, hosts.len())
+        };
+        let (is_emr, map_slots) = (plan.mode == Mode::Emr, plan.total_map_slots() as usize);
+        let job = Self {
+            id,
+            outcome,
+            mode: plan.mode,
+            speeds,
+            overheads: site.setting.calibration.overheads_in(plan.mode)?,
+            random,
+            master,
+            workers,
+            temporary: is_emr.then(|| Hdfs::new(hosts.to_vec(), &site.fabric.rack_of)),
+            map_slots,
+            slots: vec![Slot::default(); map_slots + plan.total_reduce_slots() as usize],
+            stage: if is_emr { Stage::CopyIn } else { Stage::Compute },
+            backlog,
+            reducers: Reducers::default(),
+            written: Vec::new(),
+            now,
+            phase_start: now,
+        };
+        job.wait(site, job.overheads.up_seconds, Step::Up);
+        Ok(job)
+    }
+
+    pub fn handle(&mut self, site: &mut Site, at: f64, step: Step) {
+        self.now = self.now.max(at);
+        match step {
+            Step::Up => {
+                self.outcome.phases.up = self.lap();
+                self.wait(site, self.overheads.first_submit_seconds, Step::Submit);
+            }
+            Step::Submit => {
+                self.count_control_traffic(site);
+                (0..self.map_slots).for_each(|slot| self.fill(site, at, slot));
+                self.follow_maps(site);
+            }
+            Step::JvmStart(slot) => {
+                let at = at + self.overheads.task_seconds;
+                site.engine.wake(at, self.event(Step::TaskStart(slot)));
+            }
+            Step::TaskStart(slot) if slot < self.map_slots => self.run_map(site, at, slot),
+            Step::TaskStart(_) => {
+                self.reducers.ready += 1;
+                self.follow_maps(site);
+            }
+            Step::TaskPart(slot) => {
+                self.slots[slot].running_parts -= 1;
+                if self.slots[slot].running_parts == 0 {
+                    self.end_task(site, at, slot);
+                }
+            }
+            Step::Fetch => {
+                self.reducers.is_fetching = false;
+                self.follow_maps(site);
+            }
+            Step::Commit => self.end_stage(site),
+            Step::Replicate => self.wait(site, self.overheads.publish_seconds, Step::Store),
+            Step::Store => {
+                self.outcome.phases.store = self.lap();
+                self.wait(site, self.overheads.down_seconds, Step::Down);
+            }
+            Step::Down => self.outcome.down_seconds = self.lap(),
+        }
+    }
+
+    fn event(&self, step: Step) -> Event {
+        Event::Job(self.id, step)
+    }
+
+    fn wait(&self, site: &mut Site, seconds: f64, step: Step) {
+        site.engine.wake(self.now + seconds, self.event(step));
+    }
+
+    fn lap(&mut self) -> f64 {
+        self.now - std::mem::replace(&mut self.phase_start, self.now)
+    }
+
+    fn worker_of(&self, slot: usize) -> usize {
+        slot % self.workers.len()
+    }
+
+    fn reduce_slots(&self) -> std::ops::Range<usize> {
+        self.map_slots..self.slots.len()
+    }
+
+    /// Gives a map slot its next task, if there is one.
+    fn fill(&mut self, site: &mut Site, at: f64, slot: usize) {
+        self.slots[slot].piece = self.backlog.take(self.worker_of(slot));
+        if self.slots[slot].piece.is_some() {
+            self.launch(site, at, slot);
+        }
+    }
+
+    /// A task takes a JVM that an earlier one has left on its worker, or starts one.
+    fn launch(&mut self, site: &mut Site, at: f64, slot: usize) {
+        let worker = self.worker_of(slot);
+        let idle = &mut self.workers[worker].idle_jvms;
+        let work = if *idle > 0 { 0.0 } else { self.overheads.jvm_core_seconds };
+        *idle = idle.saturating_sub(1);
+        self.compute(site, at, worker, work, Step::JvmStart(slot));
+    }
+
+    fn end_task(&mut self, site: &mut Site, at: f64, slot: usize) {
+        let worker = self.worker_of(slot);
+        self.workers[worker].idle_jvms += 1;
+        let Some(piece) = self.slots[slot].piece.take() else {
+            self.reducers.finished += 1;
+            if self.reducers.finished == self.reduce_slots().len() {
+                self.wait(site, self.overheads.commit_seconds, Step::Commit);
+            }
+            return;
+        };
+        self.backlog.finish_one();
+        if self.stage == Stage::Compute {
+            self.workers[worker].unfetched += piece.bytes * self.speeds.map_output;
+            self.fill(site, at, slot);
+        } else if let Some(next) = self.backlog.take(worker) {
+            // One task of DistCp's copies piece after piece.
+            self.workers[worker].idle_jvms -= 1;
+            self.slots[slot].piece = Some(next);
+            self.run_map(site, at, slot);
+        }
+        self.follow_maps(site);
+    }
+
+    /// Starts whatever was waiting for the maps to get this far.
+    fn follow_maps(&mut self, site: &mut Site) {
+        if self.stage != Stage::Compute {
+            if self.backlog.is_finished() {
+                self.wait(site, self.overheads.commit_seconds, Step::Commit);
+            }
+        } else if !self.reducers.are_launched {
+            if self.backlog.has_finished(SLOW_START) {
+                self.reducers.are_launched = true;
+                self.reduce_slots().for_each(|slot| self.launch(site, self.now, slot));
+            }
+        } else if self.reducers.ready == self.reduce_slots().len() && !self.reducers.is_fetching {
+            if self.workers.iter().any(|worker| worker.unfetched > 0.0) {
+                self.fetch(site);
+            } else if self.backlog.is_finished() {
+                self.reduce_slots().for_each(|slot| self.run_reduce(site, slot));
+            }
+        }
+    }
+
+    fn end_stage(&mut self, site: &mut Site) {
+        let (written, workers) = (take(&mut self.written), self.workers.len());
+        match (self.stage, &self.temporary) {
+            (Stage::CopyIn, Some(hdfs)) => {
+                self.backlog = Backlog::new(written, workers, |worker, _, piece| {
+                    let in_its_rack = |node: &usize| hdfs.rack(*node) == hdfs.rack(worker);
+                    let is_near = piece.replicas.iter().any(in_its_rack);
+                    is_near.then(|| u8::from(!piece.replicas.contains(&worker)))
+                });
+                (self.outcome.phases.load, self.stage) = (self.lap(), Stage::Compute);
+                self.wait(site, self.overheads.later_submit_seconds, Step::Submit);
+            }
+            (Stage::Compute, Some(_)) => {
+                self.backlog = Backlog::in_order(written, workers);
+                (self.outcome.phases.job, self.stage) = (self.lap(), Stage::CopyOut);
+                self.wait(site, self.overheads.later_submit_seconds, Step::Submit);
+            }
+            (Stage::Compute, None) => {
+                self.outcome.phases.job = self.lap();
+                match self.mode.is_external() {
+                    true => self.wait(site, 0.0, Step::Store),
+                    false => self.raise_replication(site, &written),
+                }
+            }
+            (Stage::CopyIn | Stage::CopyOut, _) => self.wait(site, 0.0, Step::Store),
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! What a job's tasks, its shuffle and its replicas take of links, disks and cores.
+
+use std::mem::take;
+
+use itertools::Itertools;
+
+use super::{Job, Site, Stage, Step};
+use crate::{
+    plan::sizing::emr_replication,
+    sim::{
+        hdfs::{self, Client, Hdfs, Piece, Spread},
+        share::Demand,
+        storage::Storage,
+    },
+};
+
+/// Hadoop's `mapreduce.reduce.shuffle.parallelcopies`.
+const FETCHES_PER_REDUCER: usize = 5;
+/// The hosts' `dfs.namenode.replication.max-streams`.
+const REPLICATIONS_PER_NODE: usize = 16;
+
+/// An HDFS, as one worker uses it.
+struct Access<'a> {
+    hdfs: &'a Hdfs,
+    client: Client,
+    replication: u16,
+}
+
+impl Access<'_> {
+    /// The guests' own HDFS if it is given, and otherwise the lasting one.
+    fn of<'a>(
+        temporary: Option<&'a Hdfs>,
+        (storage, replication): (&'a Storage, u16),
+        (worker, client): (usize, Client),
+    ) -> Access<'a> {
+        match temporary {
+            Some(hdfs) => Access {
+                hdfs,
+                client: Client { node: Some(worker), ..client },
+                replication: emr_replication(hdfs.hosts.len()),
+            },
+            None => Access { hdfs: &storage.hdfs, client, replication },
+        }
+    }
+
+    fn write(&self, bytes: f64, random: &mut rand_chacha::ChaCha8Rng) -> Piece {
+        let first = self.hdfs.first(self.client, random);
+        Piece { bytes, replicas: self.hdfs.place(first, self.replication, Spread::Written, random) }
+    }
+
+    fn holders(&self, piece: &Piece) -> impl Iterator<Item = usize> {
+        piece.replicas.iter().map(|node| self.hdfs.hosts[*node])
+    }
+}
+
+impl Job {
+    pub(super) fn compute(
+        &self,
+        site: &mut Site,
+        at: f64,
+        worker: usize,
+        core_seconds: f64,
+        step: Step,
+    ) {
+        let worker = &self.workers[worker];
+        let uses = [worker.cores].into_iter().chain(site.machine).map(|it| (it, 1.0)).collect();
+        site.engine.start(
+            at,
+            core_seconds,
+            Demand { uses, limit: worker.thread },
+            self.event(step),
+        );
+    }
+
+    /// A map of the job itself, or of a copy.
+    pub(super) fn run_map(&mut self, site: &mut Site, at: f64, slot: usize) {
+        let (worker, part) = (self.worker_of(slot), Step::TaskPart(slot));
+        let (host, client) = (self.workers[worker].host, self.workers[worker].client);
+        let Piece { bytes, replicas } =
+            self.slots[slot].piece.clone().expect("its slot was filled");
+        let lasting = (&site.storage, site.setting.replication);
+        let access = |is_temporary: bool| {
+            Access::of(self.temporary.as_ref().filter(|_| is_temporary), lasting, (worker, client))
+        };
+        let (source, target) =
+            (access(self.stage != Stage::CopyIn), access(self.stage == Stage::CopyIn));
+        let from =
+            source.hdfs.hosts[source.hdfs.nearest(source.client, &replicas, &mut self.random)];
+
+        let (mut transfer, moved) = (site.fabric.transfer(), &mut self.outcome.moved);
+        transfer.read(from, bytes);
+        let core_seconds = if self.stage == Stage::Compute {
+            transfer.send([from, host], bytes, &mut moved.input);
+            transfer.write(host, bytes * self.speeds.map_output);
+            bytes / self.speeds.map_bytes_per_core_second
+        } else {
+            let copy = target.write(bytes, &mut self.random);
+            transfer.send([from, host], bytes, &mut moved.copying);
+            transfer.replicate(host, target.holders(&copy), bytes, &mut moved.copying);
+            self.written.push(copy);
+            0.0
+        };
+        site.engine.start(at, bytes, transfer.demand(bytes), self.event(part));
+        self.compute(site, at, worker, core_seconds, part);
+        self.slots[slot].running_parts = 2;
+    }
+
+    /// Every reducer fetches its part of all that the maps have finished, and spills it to its disk.
+    /// That is one flow of many streams, since no reducer can go on before the slowest source is done.
+    pub(super) fn fetch(&mut self, site: &mut Site) {
+        let (mut transfer, mut total, mut sources) = (site.fabric.transfer(), 0.0, 0);
+        for source in 0..self.workers.len() {
+            let (from, bytes) =
+                (self.workers[source].host, take(&mut self.workers[source].unfetched));
+            if bytes > 0.0 {
+                transfer.read(from, bytes);
+                let part = bytes / self.workers.len() as f64;
+                for to in &self.workers {
+                    transfer.send([from, to.host], part, &mut self.outcome.moved.shuffle);
+                }
+                (total, sources) = (total + bytes, sources + 1);
+            }
+        }
+        self.workers
+            .iter()
+            .for_each(|it| transfer.write(it.host, total / self.workers.len() as f64));
+        let per_stream =
+            total / (self.reduce_slots().len() * FETCHES_PER_REDUCER.min(sources)) as f64;
+        site.engine.start(
+            self.now,
+            per_stream,
+            transfer.demand(per_stream),
+            self.event(Step::Fetch),
+        );
+        self.reducers.fetched += total;
+        self.reducers.is_fetching = true;
+    }
+
+    pub(super) fn run_reduce(&mut self, site: &mut Site, slot: usize) {
+        let (worker, part) = (self.worker_of(slot), Step::TaskPart(slot));
+        let (host, client) = (self.workers[worker].host, self.workers[worker].client);
+        let input = self.reducers.fetched / self.reduce_slots().len() as f64;
+        let output = input * self.speeds.reduce_output;
+        // Output in the hosts' HDFS gets its other replicas after the job.
+        let replication = if self.mode.is_external() { site.setting.replication } else { 1 };
+        let target =
+            Access::of(self.temporary.as_ref(), (&site.storage, replication), (worker, client));
+
+        let mut transfer = site.fabric.transfer();
+        transfer.read(host, input);
+        for bytes in hdfs::blocks(output, site.setting.block_size.0 as f64) {
+            let block = target.write(bytes, &mut self.random);
+            transfer.replicate(host, target.holders(&block), bytes, &mut self.outcome.moved.output);
+            self.written.push(block);
+        }
+        let bytes = input.max(output);
+        site.engine.start(self.now, bytes, transfer.demand(bytes), self.event(part));
+        self.compute(
+            site,
+            self.now,
+            worker,
+            input / self.speeds.reduce_bytes_per_core_second,
+            part,
+        );
+        self.slots[slot].running_parts = 2;
+    }
+
+    pub(super) fn raise_replication(&mut self, site: &mut Site, blocks: &[Piece]) {
+        let (mut transfer, hdfs, mut total) = (site.fabric.transfer(), &site.storage.hdfs, 0.0);
+        for &Piece { bytes, ref replicas } in blocks.iter().filter(|_| site.setting.replication > 1)
+        {
+            let all =
+                hdfs.place(replicas[0], site.setting.replication, Spread::Raised, &mut self.random);
+            let (from, others) = (hdfs.hosts[all[0]], all[1..].iter().map(|it| hdfs.hosts[*it]));
+            transfer.read(from, bytes);
+            transfer.replicate(from, others, bytes, &mut self.outcome.moved.output);
+            total += bytes;
+        }
+        let sources = blocks.iter().map(|block| block.replicas[0]).unique().count();
+        let per_stream = total / blocks.len().min(sources * REPLICATIONS_PER_NODE).max(1) as f64;
+        site.engine.start(
+            self.now,
+            per_stream,
+            transfer.demand(per_stream),
+            self.event(Step::Replicate),
+        );
+    }
+
+    /// A Hadoop job's own files and messages. Their time is in the calibrated overheads.
+    pub(super) fn count_control_traffic(&mut self, site: &Site) {
+        let each = self.overheads.control_bytes / self.workers.len() as f64;
+        for worker in &self.workers {
+            site.fabric.count([self.master, worker.host], each, &mut self.outcome.moved.other);
+        }
+    }
+}
