@@ -243,6 +243,15 @@ pub fn mac_for(address: Ipv4Addr) -> String {
     format!("52:54:{a:02x}:{b:02x}:{c:02x}:{d:02x}")
 }
 
+/// The address that has this MAC, if any has.
+fn address_for(mac: &str) -> Option<Ipv4Addr> {
+    let mut parts = mac.strip_prefix("52:54:")?.as_bytes().chunks(3);
+    let digit = |it: &u8| char::from(*it).to_digit(16);
+    let mut octet =
+        || parts.next().and_then(|it| Some((digit(it.first()?)? * 16 + digit(it.get(1)?)?) as u8));
+    Some(Ipv4Addr::new(octet()?, octet()?, octet()?, octet()?))
+}
+
 macro_rules! display_as_serialized {
     ($($kind:ty),*) => {$(
         impl fmt::Display for $kind {

@@ -6,7 +6,7 @@ use morpho_testbed::{Bytes, Host, Testbed};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    mac_for,
+    address_for,
     observed::ObservedHost,
     pinning::{FreeCores, Pinned},
     sizing::Size,
@@ -34,10 +34,13 @@ impl Room {
     pub fn of(testbed: &Testbed, host: &Host, seen: &ObservedHost) -> Self {
         let domains = || seen.domains.iter();
         let taken = host.reserve.memory + domains().map(|domain| domain.memory).sum();
-        let in_use = |mac: &String| domains().any(|domain| domain.macs.contains(mac));
-        let addresses = testbed.pool(host).filter(|address| !in_use(&mac_for(*address)));
+        let mut addresses = VecDeque::with_capacity(host.guests.size() as usize);
+        addresses.extend(testbed.pool(host));
+        for in_use in domains().flat_map(|domain| &domain.macs).filter_map(|it| address_for(it)) {
+            addresses.retain(|address| *address != in_use);
+        }
         Self {
-            addresses: addresses.collect(),
+            addresses,
             cores: FreeCores::of(host, seen),
             memory: host.memory.saturating_sub(taken),
             disk: seen.free_disk.or(host.disk_size),

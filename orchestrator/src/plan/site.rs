@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use morpho_testbed::{Bytes, Host, Role, Testbed};
+use rustc_hash::FxHashMap;
 
 use super::{
     Guest, GuestRole, Request,
@@ -19,8 +20,8 @@ use crate::{
 
 pub struct Site<'a> {
     testbed: &'a Testbed,
-    observed: &'a Observed,
     request: &'a Request,
+    observed: FxHashMap<&'a str, &'a ObservedHost>,
     rooms: Vec<Room>,
     /// Each core that a domain on any host is pinned to, once for each such domain.
     pinned: Vec<u32>,
@@ -29,15 +30,17 @@ pub struct Site<'a> {
 impl<'a> Site<'a> {
     pub fn new(testbed: &'a Testbed, observed: &'a Observed, request: &'a Request) -> Self {
         let empty = ObservedHost::default();
+        let observed: FxHashMap<_, _> = observed.iter().map(|(name, it)| (&**name, it)).collect();
         let room =
-            |host: &Host| Room::of(testbed, host, observed.get(&host.name).unwrap_or(&empty));
+            |host: &Host| Room::of(testbed, host, observed.get(&*host.name).unwrap_or(&&empty));
         let pinned = observed
             .values()
             .flat_map(|seen| &seen.domains)
             .flat_map(|it| &it.cores)
             .copied()
             .collect();
-        Self { testbed, observed, request, rooms: testbed.hosts.iter().map(room).collect(), pinned }
+        let rooms = testbed.hosts.iter().map(room).collect();
+        Self { testbed, observed, request, rooms, pinned }
     }
 
     pub fn add(
