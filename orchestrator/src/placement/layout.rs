@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, net::Ipv4Addr};
 
 use morpho_testbed::{Bytes, Testbed};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -59,16 +59,19 @@ impl Layout {
         let graph = groups.build(testbed.hosts.len());
         let held: Vec<_> = graph.reach().into_iter().map(Bytes).collect();
 
-        let racks: FxHashMap<_, _> = testbed.racks().into_iter().zip(0..).collect();
-        let rack_of: Vec<usize> =
-            testbed.hosts.iter().map(|host| racks[host.rack.as_str()]).collect();
+        let (mut racks, mut rack_of) = (FxHashMap::default(), Vec::new());
+        for neighbours in testbed.hosts.chunk_by(|a, b| a.rack == b.rack) {
+            let next = racks.len();
+            let rack = *racks.entry(&neighbours[0].rack).or_insert(next);
+            rack_of.resize(rack_of.len() + neighbours.len(), rack);
+        }
         let holds = |host: &HostIndex| held[*host] > Bytes::ZERO;
         let chosen = map.iter().flat_map(|map| &map.chosen).filter_map(|it| index.get(it).copied());
-        let mut data_hosts: BTreeSet<_> = chosen.filter(holds).collect();
+        let mut data_hosts: FxHashSet<_> = chosen.filter(holds).collect();
         if data_hosts.is_empty() {
             data_hosts = (0..held.len()).filter(holds).collect();
         }
-        let data_racks: BTreeSet<_> = data_hosts.iter().map(|host| rack_of[*host]).collect();
+        let data_racks: FxHashSet<_> = data_hosts.iter().map(|host| rack_of[*host]).collect();
         let nearness = |host| match (data_racks.contains(&rack_of[host]), holds(&host)) {
             _ if data_hosts.contains(&host) => Nearness::DataHost,
             (true, true) => Nearness::HolderInRack,

@@ -10,6 +10,7 @@
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
+use itertools::Itertools;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -164,6 +165,23 @@ impl<'a> Search<'a> {
         self.remember();
     }
 
+    /// No placement does better: the nearest and emptiest places, as if all were in one rack.
+    fn ideal(&self) -> TieBreaks {
+        let Problem { room, residents, workers, .. } = self.problem;
+        let nearest = (self
+            .candidates
+            .iter()
+            .map(|host| (self.layout.nearness[*host], residents[*host], room[*host])))
+        .k_smallest(workers as usize);
+        let places = nearest.flat_map(|(nearness, residents, room)| {
+            (0..room).map(move |ours| (nearness as u64, u64::from(residents + ours)))
+        });
+        let (farness, disk_pairs) = places
+            .k_smallest(workers as usize)
+            .fold((0, 0), |sums, it| (sums.0 + it.0, sums.1 + it.1));
+        TieBreaks { farness, rack_pairs: Reverse(u64::from(workers).pow(2)), disk_pairs }
+    }
+
     fn anneal(&mut self, aim: Aim) {
         let (count, everything) =
             (self.workers.len() as u64, self.share * self.workers.len() as u64);
@@ -175,11 +193,13 @@ impl<'a> Search<'a> {
         // Losses of about a block must be passable at first, or of a fiftieth of a share if that is more.
         let block = everything / self.layout.group_of_block.len() as u64;
         let hottest = block.min(self.share).max(self.share / 50) as f64;
-        let work_before = self.flow.work;
+        let (work_before, ideal) = (self.flow.work, self.ideal());
         for made in 0..moves {
             let spent = (made as f64 / moves as f64)
                 .max((self.flow.work - work_before) as f64 / work as f64);
-            if spent >= 1.0 || aim == Aim::HostLocal && self.most_served == everything {
+            let is_ideal = || self.finalists.first().is_some_and(|(best, _)| *best == ideal);
+            let is_met = self.most_served == everything && (aim == Aim::HostLocal || is_ideal());
+            if spent >= 1.0 || is_met {
                 break;
             }
             let (temperature, leeway) = match aim {
