@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
+use morpho_testbed::Role;
 
-use super::{Calibration, FORMAT, Overheads, Speeds};
+use super::{Calibration, FORMAT, Overheads, Speeds, cores, crowding};
 use crate::{
     counters::{Metric, Span, Subject, contention::Evidence},
     error::BadInput,
-    hadoop::history::Attempt,
+    hadoop::{history::Attempt, hosts::output_replication},
     plan::Mode,
     stats::median,
     trial::{Phase, Phases},
@@ -31,7 +32,9 @@ pub struct Reading {
     mapping: Work,
     reducing: Work,
     reducers: usize,
-    control_bytes: Option<f64>,
+    crowding: f64,
+    job_file_bytes: Option<f64>,
+    heartbeat_bytes_per_second: Option<f64>,
 }
 
 struct Map {
@@ -74,7 +77,12 @@ impl Work {
 }
 
 impl Reading {
-    pub fn of(workload: &str, phases: &Phases, evidence: Evidence) -> Result<Self> {
+    pub fn of(
+        workload: &str,
+        phases: &Phases,
+        evidence: Evidence,
+        machine_threads: Option<usize>,
+    ) -> Result<Self> {
         let Evidence { plan, timeline, history, .. } = evidence;
         let job = timeline.phases.iter().find(|(phase, _)| *phase == Phase::Job);
         let (_, job) = job.context("it has no job phase")?;
@@ -98,8 +106,7 @@ impl Reading {
             let (hostname, slots) = (guest.hostname(), plan.map_slots as usize);
             let own = || maps.iter().filter(|it| it.guest == hostname);
             let ends: Vec<_> = own().map(|it| it.end).sorted_by(f64::total_cmp).collect();
-            let cores = f64::from(guest.vcpus) * guest.vcpu_quota.unwrap_or(1.0);
-            let cores = (cores / slots as f64).min(1.0);
+            let cores = (cores(guest) / slots as f64).min(1.0);
             for (turn, map) in own().sorted_by(|a, b| a.start.total_cmp(&b.start)).enumerate() {
                 let freed = turn.checked_sub(slots).map(|before| ends[before]);
                 let (seconds, work) = (map.end - freed.unwrap_or(first_start), sum(&[map])?);
@@ -109,6 +116,8 @@ impl Reading {
                 }
             }
         }
+        let (reducing, worker_seconds) =
+            (sum(&reduces)?, plan.workers().len() as f64 * timeline.sampled.to);
         Ok(Self {
             workload: workload.into(),
             mode: plan.mode,
@@ -117,30 +126,38 @@ impl Reading {
             commit_seconds: timeline.start + job.to - last_end,
             maps: timed,
             mapping: sum(&maps)?,
-            reducing: sum(&reduces)?,
+            reducing,
             reducers: reduces.len(),
-            control_bytes: control_bytes(evidence),
+            crowding: crowding(plan, machine_threads),
+            job_file_bytes: job_file_bytes(evidence, reducing.written),
+            heartbeat_bytes_per_second: sent(evidence, Metric::OtherBytes)
+                .map(|[bytes, _]| bytes / worker_seconds),
         })
     }
 }
 
-/// Nothing if the master host also carried the job's data.
-fn control_bytes(evidence: Evidence) -> Option<f64> {
-    use morpho_testbed::Role::Master;
-    let master = evidence.testbed.master();
-    let tracks =
-        evidence.samples.iter().flat_map(|(host, all)| all.iter().map(move |it| (host, it)));
-    let ours = tracks.filter(|(from, track)| {
-        matches!(&track.subject, Subject::SentTo(to) if *to == master.name || **from == master.name)
-    });
-    let span = Span { from: 0.0, ..evidence.timeline.sampled };
-    let bytes = ours.flat_map(|(_, track)| {
-        [Metric::HdfsReadBytes, Metric::HdfsWriteBytes, Metric::OtherBytes]
-            .map(|it| track.growth(it, span))
-    });
-    let jobs = if evidence.plan.mode == Mode::Emr { 3.0 } else { 1.0 };
-    (evidence.counted_traffic && master.roles == [Master])
-        .then(|| bytes.flatten().sum::<f64>() / jobs)
+/// What hosts sent each other of one kind: to and from the master host, and among the rest.
+/// Nothing if that host also carried the job's data.
+fn sent(evidence: Evidence, metric: Metric) -> Option<[f64; 2]> {
+    let (master, span) =
+        (evidence.testbed.master(), Span { from: 0.0, ..evidence.timeline.sampled });
+    let mut sums = [0.0; 2];
+    for (from, tracks) in evidence.samples {
+        for track in tracks {
+            let Subject::SentTo(to) = &track.subject else { continue };
+            let is_among_the_rest = ![from, to].contains(&&master.name);
+            sums[usize::from(is_among_the_rest)] += track.growth(metric, span).unwrap_or(0.0);
+        }
+    }
+    (evidence.counted_traffic && master.roles == [Role::Master]).then_some(sums)
+}
+
+/// DataNodes pass on a job's files as they do its output, so only a small output leaves them to be seen.
+fn job_file_bytes(evidence: Evidence, output: f64) -> Option<f64> {
+    let ([_, passed_on], hops) =
+        (sent(evidence, Metric::HdfsWriteBytes)?, output_replication(evidence.testbed) - 1);
+    let is_visible = output < TELLING_BYTES && hops > 0 && !evidence.plan.mode.is_external();
+    is_visible.then(|| passed_on / f64::from(hops) - output)
 }
 
 pub fn calibrate(readings: &[&Reading], origin: String) -> Result<Calibration, BadInput> {
@@ -171,9 +188,11 @@ pub fn calibrate(readings: &[&Reading], origin: String) -> Result<Calibration, B
     };
     let task_seconds =
         least(&|all| median(maps(all, false).map(|(it, map)| overhead(it, map)))).unwrap_or(0.0);
-    let jvm = |(it, map): (_, &Map)| (overhead(it, map) - task_seconds) * map.cores;
+    let jvm =
+        |(it, map): (&Reading, &Map)| (overhead(it, map) - task_seconds) * map.cores / it.crowding;
+    let up = |it: &Reading| Some(it.phases.up? / it.crowding);
     let overheads = Overheads {
-        up_seconds: over(&direct, |it| it.phases.up).ok_or_else(|| lacking("a cluster's start"))?,
+        up_seconds: over(&direct, up).ok_or_else(|| lacking("a cluster's start"))?,
         first_submit_seconds,
         later_submit_seconds: over(&emr, |it| Some(it.submit_seconds))
             .unwrap_or(first_submit_seconds),
@@ -184,14 +203,16 @@ pub fn calibrate(readings: &[&Reading], origin: String) -> Result<Calibration, B
             over(all, |it| (it.mode != Mode::Emr).then_some(it.phases.store))
         })
         .unwrap_or(0.0),
-        down_seconds: median(readings.iter().filter_map(|it| it.phases.down)).unwrap_or(0.0),
-        control_bytes: median(readings.iter().filter_map(|it| it.control_bytes)).unwrap_or(0.0),
+        down_seconds: over(readings, |it| it.phases.down).unwrap_or(0.0),
+        job_file_bytes: over(readings, |it| it.job_file_bytes).unwrap_or(0.0),
+        heartbeat_bytes_per_second: over(readings, |it| it.heartbeat_bytes_per_second)
+            .unwrap_or(0.0),
     };
     Ok(Calibration {
         format: FORMAT,
         origin,
         overheads,
-        emr_up_seconds: over(&emr, |it| it.phases.up),
+        emr_up_seconds: over(&emr, up),
         workloads: speeds,
     })
 }
@@ -259,7 +280,7 @@ mod tests {
             counted_traffic: false,
         };
         let phases = Phases { up: Some(5.0), load: None, job: 25.0, store: 1.5, down: Some(0.5) };
-        let reading = Reading::of("grep", &phases, evidence).unwrap();
+        let reading = Reading::of("grep", &phases, evidence, None).unwrap();
         let found = calibrate(&[&reading], String::new()).unwrap();
 
         let speeds = Speeds {
@@ -279,9 +300,14 @@ mod tests {
             commit_seconds: 4.0,
             publish_seconds: 1.5,
             down_seconds: 0.5,
-            control_bytes: 0.0,
+            ..Overheads::default()
         };
         assert_eq!(found.overheads, overheads);
         assert!(found.overheads_in(Mode::Emr).is_err());
+
+        // The master's two cores and the worker's half would fill one thread 2.5 times.
+        let crowded = Reading::of("grep", &phases, evidence, Some(1)).unwrap();
+        let found = calibrate(&[&crowded], String::new()).unwrap().overheads;
+        assert_eq!((found.up_seconds, found.crowded(2.5)), (2.0, overheads));
     }
 }

@@ -7,7 +7,11 @@ use std::collections::BTreeMap;
 use morpho_testbed::{Invalid, Problem, Source, is_plain};
 use serde::{Deserialize, Serialize};
 
-use crate::{error::BadInput, plan::Mode};
+use crate::{
+    error::BadInput,
+    plan::{Guest, Mode, Plan},
+    trial::record::Allocation,
+};
 
 pub const FORMAT: u32 = 1;
 /// `morpho-orch calibrate` wrote it, and it says from what.
@@ -43,8 +47,10 @@ pub struct Overheads {
     /// Learning that the output has its replicas, and naming it.
     pub publish_seconds: f64,
     pub down_seconds: f64,
-    /// To and from the master, for each of Hadoop's jobs.
-    pub control_bytes: f64,
+    /// A job's jar and settings.
+    pub job_file_bytes: f64,
+    /// Between the master and each worker.
+    pub heartbeat_bytes_per_second: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,6 +61,34 @@ pub struct Speeds {
     /// What the maps write over what they read, and the same for the reducers.
     pub map_output: f64,
     pub reduce_output: f64,
+}
+
+impl Overheads {
+    /// A calibration's are those of guests that have their cores to themselves.
+    pub fn crowded(self, by: f64) -> Self {
+        Self {
+            up_seconds: self.up_seconds * by,
+            jvm_core_seconds: self.jvm_core_seconds * by,
+            ..self
+        }
+    }
+}
+
+/// Of the one machine under an emulated testbed.
+pub fn machine_threads(allocation: &Allocation) -> Option<usize> {
+    allocation.hosts.values().next().filter(|_| allocation.testbed.emulated).map(|it| it.threads)
+}
+
+/// How many times over the guests would fill that machine. While they and their JVMs start, each
+/// wants all of its cores at once.
+pub fn crowding(plan: &Plan, machine_threads: Option<usize>) -> f64 {
+    let wanted: f64 = plan.vms.iter().map(cores).sum();
+    machine_threads.map_or(1.0, |threads| (wanted / threads as f64).max(1.0))
+}
+
+/// What its quota leaves a guest.
+pub fn cores(guest: &Guest) -> f64 {
+    f64::from(guest.vcpus) * guest.vcpu_quota.unwrap_or(1.0)
 }
 
 impl Calibration {
@@ -79,7 +113,12 @@ impl Calibration {
             ("emr_up_seconds", self.emr_up_seconds.unwrap_or(0.0)),
         ];
         (seconds.into_iter().filter_map(|(key, value)| outside(key, value, [0.0, 86_400.0])))
-            .chain(outside("overheads.control_bytes", it.control_bytes, [0.0, 1e12]))
+            .chain(outside("overheads.job_file_bytes", it.job_file_bytes, [0.0, 1e12]))
+            .chain(outside(
+                "overheads.heartbeat_bytes_per_second",
+                it.heartbeat_bytes_per_second,
+                [0.0, 1e9],
+            ))
             .chain(check_workloads(&self.workloads))
             .collect()
     }

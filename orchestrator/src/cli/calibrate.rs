@@ -12,7 +12,7 @@ use super::{Output, simulate::stoppable};
 use crate::{
     bundle::{Bundle, Details},
     calibration::{
-        Calibration,
+        Calibration, machine_threads,
         measure::{self, Reading},
     },
     chart::number,
@@ -144,7 +144,8 @@ fn read<'a>(bundle: &'a Bundle, record: Record, only: &Only) -> Result<Option<Tr
         total_seconds: ran.result.total_seconds,
         cross_rack_bytes: traffic.map(|it| it.parts().iter().sum()),
     };
-    let reading = || Reading::of(&record.case.setup.workload, &ran.result.phases, evidence);
+    let (workload, threads) = (&record.case.setup.workload, machine_threads(&allocation));
+    let reading = || Reading::of(workload, &ran.result.phases, evidence, threads);
     let reading = only.takes(&record.case).then(reading).transpose()?;
     Ok(Some(Trial { bundle, allocation, record, measured, reading }))
 }

@@ -61,7 +61,7 @@ struct Overrides {
     /// Whether transfers share a disk's rate, or each gets all of it
     #[arg(long, value_name = "true|false")]
     disk_contention: Option<bool>,
-    /// Rates are worked out once for all that happens within this time; 0 is exact
+    /// The longest that rates stay as they are after an event; 0 is exact, and slow
     #[arg(long, value_name = "SECONDS")]
     step_seconds: Option<f64>,
     /// A file that `calibrate` wrote [default: the built-in one]

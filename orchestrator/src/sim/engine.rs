@@ -1,12 +1,24 @@
-//! Simulated time: timers, and flows of work that share resources.
+//! Simulated time: timers, tasks that share cores, and flows that share links and disks.
 //!
-//! Rates change whenever a flow starts or ends, and working them out is nearly all of the cost. So
-//! it is done once for all that happens within a `step`. Each event keeps its own time, and a flow
-//! counts from the event that started it. With a step of zero nothing is approximate.
+//! Rates change whenever a flow starts or ends, and working them out takes a pass over all flows.
+//! So it waits until a small share of them has ended, but for no longer than a `step`. Each event
+//! keeps its own time, and a flow counts from the event that started it. With a step of zero, or
+//! with few flows, nothing is approximate.
 
 use std::{cmp::Reverse, collections::BinaryHeap};
 
-use super::share::{Demand, Resources};
+use super::{
+    cores::Cores,
+    share::{Demand, Resources},
+};
+
+/// Rates are worked out again when one in so many flows has ended. An event's cost then does not
+/// grow with the data centre.
+const STALE_ONE_IN: usize = 50;
+/// With that many flows, they also stay for at least this share of a step.
+const SHORTEST_STEP: f64 = 0.05;
+/// The share of a step that counts as no time.
+const INSTANT: f64 = 0.002;
 
 pub struct Engine<E> {
     pub resources: Resources,
@@ -14,12 +26,24 @@ pub struct Engine<E> {
     /// Flows have been worked out up to here. Events may lie a little before it.
     now: f64,
     /// Times are not negative, so their bits sort as they do.
-    due: BinaryHeap<Reverse<(u64, E)>>,
+    due: BinaryHeap<Reverse<(u64, Due<E>)>>,
+    guests: Vec<Cores<E>>,
     /// Each flow has the same position in these three.
     flows: Vec<Flow<E>>,
     demands: Vec<Demand>,
     /// Empty if flows have come or gone since they were worked out.
     rates: Vec<f64>,
+}
+
+/// Names a guest's cores.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct GuestId(usize);
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Due<E> {
+    /// A task would end then, as things stood.
+    TaskEnd(GuestId),
+    Event(E),
 }
 
 struct Flow<E> {
@@ -41,6 +65,7 @@ impl<E: Ord> Engine<E> {
             step,
             now: 0.0,
             due: BinaryHeap::new(),
+            guests: Vec::new(),
             flows: Vec::new(),
             demands: Vec::new(),
             rates: Vec::new(),
@@ -48,7 +73,25 @@ impl<E: Ord> Engine<E> {
     }
 
     pub fn wake(&mut self, at: f64, event: E) {
-        self.due.push(Reverse((at.abs().to_bits(), event)));
+        self.due.push(Reverse((at.abs().to_bits(), Due::Event(event))));
+    }
+
+    pub fn add_guest(&mut self, cores: f64) -> GuestId {
+        self.guests.push(Cores::new(cores));
+        GuestId(self.guests.len() - 1)
+    }
+
+    pub fn compute(&mut self, at: f64, guest: GuestId, core_seconds: f64, event: E) {
+        if core_seconds <= 0.0 {
+            return self.wake(at, event);
+        }
+        self.guests[guest.0].add(at, core_seconds, event);
+        self.watch(guest);
+    }
+
+    fn watch(&mut self, guest: GuestId) {
+        let end = self.guests[guest.0].next_end();
+        self.due.extend(end.map(|at| Reverse((at.to_bits(), Due::TaskEnd(guest)))));
     }
 
     /// `event` comes when `amount` has flowed. `at` is the time of an event that has come.
@@ -56,32 +99,64 @@ impl<E: Ord> Engine<E> {
         if amount <= 0.0 {
             return self.wake(at, event);
         }
+        if demand.uses.is_empty() {
+            return self.wake(at + amount / demand.limit, event);
+        }
         self.flows.push(Flow { left: amount, as_of: at, event });
         self.demands.push(demand);
         self.rates.clear();
     }
 
+    /// For flows of many streams. Until rates are next worked out, one that is over in an instant
+    /// would keep most of every link that it touches. So it runs as if it were alone.
+    pub fn start_wide(&mut self, at: f64, amount: f64, demand: Demand, event: E) {
+        match amount / self.resources.rate_alone(&demand) {
+            seconds if seconds < self.step * INSTANT => self.wake(at + seconds, event),
+            _ => self.start(at, amount, demand, event),
+        }
+    }
+
     /// The next event and its time, until there is none.
     pub fn next(&mut self) -> Option<(f64, E)> {
-        if self.next_timer().is_none_or(|at| at > self.now) {
-            self.advance();
+        loop {
+            if self.next_timer().is_none_or(|at| at > self.now) {
+                self.advance();
+            }
+            let Reverse((at, due)) = self.due.pop()?;
+            let at = f64::from_bits(at);
+            match due {
+                Due::Event(event) => return Some((at, event)),
+                Due::TaskEnd(guest) => {
+                    if let Some(event) = self.guests[guest.0].end(at) {
+                        self.watch(guest);
+                        return Some((at, event));
+                    }
+                }
+            }
         }
-        self.due.pop().map(|Reverse((at, event))| (f64::from_bits(at), event))
     }
 
     fn next_timer(&self) -> Option<f64> {
         self.due.peek().map(|Reverse((at, _))| f64::from_bits(*at))
     }
 
-    /// Moves on to the last flow's end that is within a step of the first event.
+    /// Moves on to the next event, and past the flows that end soon after it.
     fn advance(&mut self) {
         if self.rates.is_empty() {
             self.rates = self.resources.share(&self.demands);
         }
-        let ends = || self.flows.iter().zip(&self.rates).map(|(flow, rate)| flow.end(*rate));
-        let Some(first) = ends().chain(self.next_timer()).reduce(f64::min) else { return };
-        let first = first.max(self.now);
-        self.now = ends().filter(|end| *end <= first + self.step).fold(first, f64::max);
+        let mut ends: Vec<_> =
+            self.flows.iter().zip(&self.rates).map(|(flow, rate)| flow.end(*rate)).collect();
+        let Some(first) = ends.iter().copied().chain(self.next_timer()).reduce(f64::min) else {
+            return;
+        };
+        let (first, most) = (first.max(self.now), ends.len() / STALE_ONE_IN);
+        ends.retain(|end| *end <= first + self.step);
+        if most < ends.len() {
+            ends.select_nth_unstable_by(most, f64::total_cmp);
+        }
+        let soonest = if most > 0 { first + self.step * SHORTEST_STEP } else { first };
+        self.now = ends.into_iter().take(most).fold(soonest, f64::max);
 
         for at in (0..self.flows.len()).rev() {
             let (flow, rate) = (&mut self.flows[at], self.rates[at]);
@@ -126,15 +201,28 @@ mod tests {
         assert_eq!(engine.next(), None);
     }
 
-    /// Twenty senders keep one link busy with 2,000 pieces.
+    #[test]
+    fn tasks_share_cores_but_none_gets_more_than_one() {
+        let mut engine = Engine::new(0.0);
+        let guest = engine.add_guest(1.5);
+        engine.compute(0.0, guest, 10.0, "long");
+        engine.wake(2.0, "timer");
+        assert_eq!(engine.next(), Some((2.0, "timer")));
+        engine.compute(2.0, guest, 3.0, "short");
+        assert_eq!(engine.next(), Some((6.0, "short")));
+        assert_eq!(engine.next(), Some((11.0, "long")));
+        assert_eq!(engine.next(), None);
+    }
+
+    /// Two hundred senders keep one link busy with 2,000 pieces.
     #[test]
     fn a_busy_link_carries_its_capacity_whatever_the_step() {
-        for (step, tolerance) in [(0.0, 1e-9), (0.5, 0.002), (5.0, 0.01)] {
+        for (step, tolerance) in [(0.0, 1e-9), (5.0, 0.002)] {
             let (mut engine, mut random) = (Engine::new(step), ChaCha8Rng::seed_from_u64(1));
             let link = engine.resources.add(100.0);
             let mut pieces: Vec<f64> = (0..2000).map(|_| random.random_range(1.0..50.0)).collect();
             let (expected, mut end) = (pieces.iter().sum::<f64>() / 100.0, 0.0_f64);
-            (0..20).for_each(|sender| engine.wake(0.0, sender));
+            (0..200).for_each(|sender| engine.wake(0.0, sender));
             while let Some((at, sender)) = engine.next() {
                 end = end.max(at);
                 if let Some(piece) = pieces.pop() {

@@ -2,6 +2,7 @@
 //! for real clusters. What is modelled here is Hadoop, and the hardware that it runs on.
 
 mod backlog;
+mod cores;
 mod engine;
 mod fabric;
 mod hdfs;
@@ -36,10 +37,10 @@ pub struct Setting<'a> {
     block_size: Bytes,
     replication: u16,
     disk_contention: bool,
-    /// A generated data centre has room for any number of master guests.
-    masters_take_room: bool,
-    /// What an emulated testbed's workers share.
-    machine_cores: Option<f64>,
+    /// A generated data centre has room for any number of master guests, and addresses to spare.
+    is_generated: bool,
+    /// Of the machine under an emulated testbed.
+    machine_threads: Option<usize>,
     step_seconds: f64,
 }
 
@@ -82,8 +83,8 @@ pub fn simulate(
         block_size: scenario.data.block_size,
         replication: scenario.data.replication,
         disk_contention: scenario.disk_contention,
-        masters_take_room: scenario.data_centre.is_none(),
-        machine_cores: None,
+        is_generated: scenario.data_centre.is_some(),
+        machine_threads: None,
         step_seconds: scenario.step_seconds,
     };
     let (mut cells, total) = (Vec::new(), loads.len() * arms.len() * scenario.repeats as usize);

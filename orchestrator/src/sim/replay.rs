@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{Arrival, Setting, outcome::Outcome, storage::Input, world};
 use crate::{
     blocks::BlockMap,
-    calibration::Calibration,
+    calibration::{Calibration, machine_threads},
     experiment::{Experiment, schedule::Case},
     hadoop::hosts::{Instance, output_replication},
     names::ClusterName,
@@ -59,15 +59,14 @@ pub fn predict(
 ) -> Result<Totals> {
     let (testbed, case) = (&allocation.testbed, &record.case);
     let (replication, block_size) = (output_replication(testbed), case.setup.data.block_size);
-    let machine = allocation.hosts.values().next().filter(|_| testbed.emulated);
     let setting = Setting {
         testbed,
         calibration,
         block_size: OUTPUT_BLOCK,
         replication,
         disk_contention: true,
-        masters_take_room: true,
-        machine_cores: machine.map(|it| it.threads as f64),
+        is_generated: false,
+        machine_threads: machine_threads(allocation),
         step_seconds: 0.0,
     };
     // A bundle does not say where the external HDFS put its copy.

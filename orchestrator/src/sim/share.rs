@@ -1,8 +1,10 @@
 //! Max-min fairness: no flow can go faster without slowing one that is no faster than itself.
 
+use std::{cmp::Reverse, collections::BinaryHeap, ops::Range};
+
 use smallvec::SmallVec;
 
-/// A link, a disk or some cores.
+/// A disk, or one direction of a link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Resource(u32);
 
@@ -15,92 +17,162 @@ pub struct Demand {
 }
 
 #[derive(Default)]
-struct State {
-    capacity: f64,
-    /// What the settled flows leave of it, and the weight of the others.
-    left: f64,
-    weight: f64,
-    /// The rate that each unsettled flow would get of it, and the least that one can take.
-    offer: f64,
-    slowest: f64,
+pub struct Resources {
+    capacities: Vec<f64>,
+    /// For each resource, its position among those in use, while they are being shared.
+    positions: Vec<u32>,
 }
 
-#[derive(Default)]
-pub struct Resources(Vec<State>);
+const UNUSED: u32 = u32::MAX;
 
 impl Resources {
     pub fn add(&mut self, capacity: f64) -> Resource {
-        self.0.push(State { capacity, ..State::default() });
-        Resource(self.0.len() as u32 - 1)
+        self.capacities.push(capacity);
+        self.positions.push(UNUSED);
+        Resource(self.capacities.len() as u32 - 1)
     }
 
-    fn state(&mut self, resource: Resource) -> &mut State {
-        &mut self.0[resource.0 as usize]
-    }
-
-    /// Each flow's rate. A round settles the flows of every resource that none of them finds
-    /// roomier than another, so few rounds are needed however many resources there are.
-    pub fn share(&mut self, flows: &[Demand]) -> Vec<f64> {
-        let mut in_use = Vec::new();
-        for &(resource, weight) in flows.iter().flat_map(|flow| &flow.uses) {
-            let state = self.state(resource);
-            if state.weight == 0.0 {
-                (state.left, state.offer) = (state.capacity, 0.0);
-                in_use.push(resource);
-            }
-            state.weight += f64::from(weight);
-        }
-
-        let mut rates = vec![0.0; flows.len()];
-        let (mut unsettled, mut contested): (Vec<_>, _) =
-            ((0..flows.len()).collect(), in_use.clone());
-        while !unsettled.is_empty() {
-            for resource in &contested {
-                let state = self.state(*resource);
-                // Offers only rise, and rounding must not make one fall.
-                state.offer = state.offer.max(state.left / state.weight);
-                state.slowest = f64::INFINITY;
-            }
-            unsettled.iter().for_each(|at| rates[*at] = self.bid(&flows[*at]));
-            contested.retain(|resource| self.state(*resource).slowest.is_finite());
-            unsettled.retain(|at| !self.settle(&flows[*at], rates[*at]));
-        }
-        in_use.into_iter().for_each(|resource| self.state(resource).weight = 0.0);
-        rates
-    }
-
-    /// The least that the flow is offered.
-    fn bid(&mut self, flow: &Demand) -> f64 {
-        let offers = flow.uses.iter().map(|(resource, _)| self.0[resource.0 as usize].offer);
-        let rate = offers.fold(flow.limit, lesser);
-        for (resource, _) in &flow.uses {
-            let state = self.state(*resource);
-            state.slowest = lesser(state.slowest, rate);
-        }
-        rate
-    }
-
-    /// Gives the flow this rate for good, if it can get no more.
-    fn settle(&mut self, flow: &Demand, rate: f64) -> bool {
-        let is_bottleneck = |(resource, _): &(Resource, f32)| {
-            let state = &self.0[resource.0 as usize];
-            state.slowest >= state.offer * (1.0 - 1e-9)
+    pub fn rate_alone(&self, flow: &Demand) -> f64 {
+        let allowed = |(resource, weight): &(Resource, f32)| {
+            self.capacities[resource.0 as usize] / f64::from(*weight)
         };
-        let is_settled = rate == flow.limit || flow.uses.iter().any(is_bottleneck);
-        if is_settled {
-            for &(resource, weight) in &flow.uses {
-                let state = self.state(resource);
-                state.left -= rate * f64::from(weight);
-                state.weight -= f64::from(weight);
+        flow.uses.iter().map(allowed).fold(flow.limit, f64::min)
+    }
+
+    /// Each flow's rate.
+    pub fn share(&mut self, flows: &[Demand]) -> Vec<f64> {
+        let (mut filling, mut in_use) = (Filling::default(), Vec::new());
+        filling.edges.reserve(flows.iter().map(|flow| flow.uses.len()).sum());
+        filling.ends.push(0);
+        for flow in flows {
+            for &(Resource(resource), weight) in &flow.uses {
+                let position = &mut self.positions[resource as usize];
+                if *position == UNUSED {
+                    *position = in_use.len() as u32;
+                    in_use.push(resource);
+                    filling.pools.push(Pool::new(self.capacities[resource as usize]));
+                }
+                filling.join(*position, weight);
             }
+            filling.ends.push(filling.edges.len() as u32);
         }
-        is_settled
+        in_use.into_iter().for_each(|resource| self.positions[resource as usize] = UNUSED);
+        filling.fill(flows)
     }
 }
 
-/// `f64::min` spends several instructions on NaN, in the simulator's innermost loop.
-fn lesser(a: f64, b: f64) -> f64 {
-    if b < a { b } else { a }
+/// A resource that is in use.
+struct Pool {
+    /// What the settled flows leave of it, and the weight and number of the others.
+    left: f64,
+    weight: f64,
+    unsettled: u32,
+    /// Its part of `Filling::members`.
+    members: Range<u32>,
+}
+
+impl Pool {
+    fn new(capacity: f64) -> Self {
+        Self { left: capacity, weight: 0.0, unsettled: 0, members: 0..0 }
+    }
+
+    /// The rate that each unsettled flow would get of it.
+    fn offer(&self) -> f64 {
+        self.left / self.weight
+    }
+}
+
+/// One flow's use of one pool.
+#[derive(Clone, Copy)]
+struct Edge {
+    pool: u32,
+    weight: f32,
+}
+
+/// Progressive filling: all rates rise together, and a flow is settled when it reaches its limit
+/// or one of its pools is full.
+#[derive(Default)]
+struct Filling {
+    pools: Vec<Pool>,
+    /// Flow by flow. `ends` has a zero, and then where each flow's end.
+    edges: Vec<Edge>,
+    ends: Vec<u32>,
+    /// The flows, pool by pool.
+    members: Vec<u32>,
+    rates: Vec<Option<f64>>,
+}
+
+impl Filling {
+    fn join(&mut self, position: u32, weight: f32) {
+        let pool = &mut self.pools[position as usize];
+        self.edges.push(Edge { pool: position, weight });
+        pool.weight += f64::from(weight);
+        pool.unsettled += 1;
+    }
+
+    fn list_members(&mut self) {
+        let mut start = 0;
+        for pool in &mut self.pools {
+            pool.members = start..start;
+            start += pool.unsettled;
+        }
+        self.members = vec![0; self.edges.len()];
+        for (ends, flow) in self.ends.windows(2).zip(0..) {
+            for edge in &self.edges[ends[0] as usize..ends[1] as usize] {
+                let members = &mut self.pools[edge.pool as usize].members;
+                self.members[members.end as usize] = flow;
+                members.end += 1;
+            }
+        }
+    }
+
+    fn fill(mut self, flows: &[Demand]) -> Vec<f64> {
+        self.list_members();
+        self.rates = vec![None; flows.len()];
+        // Rates are positive, so their bits sort as they do. Most pools never fill, and one sort
+        // gets past those much sooner than a heap would. Only offers that have risen go into one.
+        let mut offers: Vec<_> =
+            self.pools.iter().map(|it| it.offer().to_bits()).zip(0..).collect();
+        offers.sort_unstable_by_key(|(offer, _)| *offer);
+        let mut limits: Vec<_> = flows.iter().map(|it| it.limit).zip(0..).collect();
+        limits.retain(|(limit, _)| limit.is_finite());
+        limits.sort_unstable_by_key(|(limit, _)| limit.to_bits());
+        let (mut offers, mut limits) =
+            (offers.into_iter().peekable(), limits.into_iter().peekable());
+        let mut risen = BinaryHeap::<Reverse<(u64, usize)>>::new();
+
+        while let Some((offer, at)) = (offers
+            .next_if(|it| risen.peek().is_none_or(|other| *it < other.0)))
+        .or_else(|| risen.pop().map(|it| it.0))
+        {
+            let level = f64::from_bits(offer);
+            while let Some((limit, flow)) = limits.next_if(|(limit, _)| *limit <= level) {
+                self.settle(flow, limit);
+            }
+            let pool = &self.pools[at];
+            if pool.unsettled > 0 && pool.offer() > level {
+                risen.push(Reverse((pool.offer().to_bits(), at)));
+            } else if pool.unsettled > 0 {
+                for member in pool.members.clone() {
+                    self.settle(self.members[member as usize] as usize, level);
+                }
+            }
+        }
+        self.rates.into_iter().zip(flows).map(|(rate, flow)| rate.unwrap_or(flow.limit)).collect()
+    }
+
+    fn settle(&mut self, flow: usize, rate: f64) {
+        if self.rates[flow].is_some() {
+            return;
+        }
+        self.rates[flow] = Some(rate);
+        for edge in &self.edges[self.ends[flow] as usize..self.ends[flow + 1] as usize] {
+            let pool = &mut self.pools[edge.pool as usize];
+            pool.left -= rate * f64::from(edge.weight);
+            pool.weight -= f64::from(edge.weight);
+            pool.unsettled -= 1;
+        }
+    }
 }
 
 #[cfg(test)]
@@ -148,7 +220,7 @@ mod tests {
             for (flow, rate) in flows.iter().zip(&rates) {
                 for (resource, weight) in &flow.uses {
                     let (load, fastest) = &mut seen[resource.0 as usize];
-                    *load += rate * f64::from(*weight) / resources.state(*resource).capacity;
+                    *load += rate * f64::from(*weight) / resources.capacities[resource.0 as usize];
                     *fastest = fastest.max(*rate);
                 }
             }

@@ -67,10 +67,9 @@ pub fn run(
     let fabric = Fabric::new(testbed, setting.disk_contention, &mut engine.resources);
     let instance = Instance::for_mode(testbed, first.request.mode);
     let storage = Storage::new(testbed, instance, &fabric.rack_of);
-    let machine = setting.machine_cores.map(|cores| engine.resources.add(cores));
     arrivals.iter().enumerate().for_each(|(id, job)| engine.wake(job.at, Event::Arrival(id)));
     let mut world = World {
-        site: Site { setting, engine, fabric, storage, machine },
+        site: Site { setting, engine, fabric, storage },
         arrivals,
         host_named: testbed.hosts.iter().map(|host| host.name.as_str()).zip(0..).collect(),
         observed: Observed::new(),
@@ -151,7 +150,7 @@ impl World<'_> {
 
     fn start(&mut self, Queued { id, input, random, .. }: Queued, mut plan: Plan) -> Result<()> {
         let (arrival, setting) = (&self.arrivals[id], self.site.setting);
-        let takes_room = |role| role == GuestRole::Worker || setting.masters_take_room;
+        let takes_room = |role| role == GuestRole::Worker || !setting.is_generated;
         for guest in plan.vms.iter().filter(|guest| takes_room(guest.role)) {
             let (owner, cluster) = (plan.owner.clone(), plan.name.clone());
             self.observed.entry(guest.host.clone()).or_default().domains.push(Domain {
@@ -159,7 +158,7 @@ impl World<'_> {
                 vcpus: guest.vcpus,
                 memory: guest.memory,
                 cores: guest.cores.iter().copied().collect(),
-                macs: vec![guest.mac.clone()],
+                macs: Vec::from_iter((!setting.is_generated).then(|| guest.mac.clone())),
                 confinement: None,
                 mark: Some(Mark {
                     owner,

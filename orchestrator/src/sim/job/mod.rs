@@ -6,24 +6,24 @@ mod work;
 use std::mem::take;
 
 use anyhow::Result;
+use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 
 use super::{
     Setting,
     backlog::Backlog,
-    engine::Engine,
+    engine::{Engine, GuestId},
     fabric::Fabric,
     hdfs::{Client, Hdfs, Piece},
     outcome::Outcome,
-    share::Resource,
     storage::Storage,
     world::Event,
 };
 use crate::{
     blocks::BlockMap,
-    calibration::{Overheads, Speeds},
+    calibration::{Overheads, Speeds, cores, crowding},
     placement::{HostIndex, Layout, tasks},
-    plan::{Mode, Plan},
+    plan::{Guest, Mode, Plan},
 };
 
 /// The share of the maps that are done when reducers start, as the guests' Hadoop has it.
@@ -35,8 +35,6 @@ pub struct Site<'a> {
     pub engine: Engine<Event>,
     pub fabric: Fabric,
     pub storage: Storage<'a>,
-    /// The real cores under an emulated testbed.
-    pub machine: Option<Resource>,
 }
 
 /// What has just ended. A number is a slot's: first come the map slots, each worker's in turn.
@@ -67,9 +65,7 @@ struct Worker {
     host: HostIndex,
     /// How the lasting HDFS sees it.
     client: Client,
-    cores: Resource,
-    /// The most cores that one task can use.
-    thread: f64,
+    guest: GuestId,
     idle_jvms: u32,
     /// Map output that no reducer has asked for yet.
     unfetched: f64,
@@ -127,21 +123,17 @@ pub struct Launch<'a> {
 
 impl Job {
     pub fn start(site: &mut Site, now: f64, launch: Launch) -> Result<Self> {
-        let Launch { id, outcome, plan, hosts, input, speeds, random } = launch;
+        let Launch { id, outcome, plan, hosts, input, speeds, mut random } = launch;
         let (master, hosts) = (hosts[0], &hosts[1..]);
-        let worker = |(guest, &host): (&crate::plan::Guest, &HostIndex)| {
-            let cores = f64::from(guest.vcpus) * guest.vcpu_quota.unwrap_or(1.0);
-            Worker {
-                host,
-                client: site.storage.client(host, site.fabric.rack_of[host]),
-                cores: site.engine.resources.add(cores),
-                thread: cores.min(1.0),
-                idle_jvms: 0,
-                unfetched: 0.0,
-            }
+        let worker = |(guest, &host): (&Guest, &HostIndex)| Worker {
+            host,
+            client: site.storage.client(host, site.fabric.rack_of[host]),
+            guest: site.engine.add_guest(cores(guest)),
+            idle_jvms: 0,
+            unfetched: 0.0,
         };
         let workers: Vec<_> = plan.workers().iter().zip(hosts).map(worker).collect();
-        let (positions, splits): (Vec<_>, _) = site.storage.splits(input)?.into_iter().unzip();
+        let (positions, mut splits): (Vec<_>, _) = site.storage.splits(input)?.into_iter().unzip();
         let backlog = if plan.mode == Mode::Morpho {
             let readers =
                 tasks::assign(&Layout::new(site.setting.testbed, Some(input)), input, hosts);
@@ -155,6 +147,9 @@ impl Job {
                 }
             })
         } else {
+            if plan.mode == Mode::Emr {
+                splits.shuffle(&mut random);
+            }
             Backlog::in_order(splits, hosts.len())
         };
         let (is_emr, map_slots) = (plan.mode == Mode::Emr, plan.total_map_slots() as usize);
@@ -163,7 +158,8 @@ impl Job {
             outcome,
             mode: plan.mode,
             speeds,
-            overheads: site.setting.calibration.overheads_in(plan.mode)?,
+            overheads: (site.setting.calibration.overheads_in(plan.mode)?)
+                .crowded(crowding(plan, site.setting.machine_threads)),
             random,
             master,
             workers,
@@ -189,7 +185,7 @@ impl Job {
                 self.wait(site, self.overheads.first_submit_seconds, Step::Submit);
             }
             Step::Submit => {
-                self.count_control_traffic(site);
+                self.count_job_files(site);
                 (0..self.map_slots).for_each(|slot| self.fill(site, at, slot));
                 self.follow_maps(site);
             }
@@ -216,6 +212,7 @@ impl Job {
             Step::Replicate => self.wait(site, self.overheads.publish_seconds, Step::Store),
             Step::Store => {
                 self.outcome.phases.store = self.lap();
+                self.count_heartbeats(site);
                 self.wait(site, self.overheads.down_seconds, Step::Down);
             }
             Step::Down => self.outcome.down_seconds = self.lap(),
@@ -256,7 +253,7 @@ impl Job {
         let idle = &mut self.workers[worker].idle_jvms;
         let work = if *idle > 0 { 0.0 } else { self.overheads.jvm_core_seconds };
         *idle = idle.saturating_sub(1);
-        self.compute(site, at, worker, work, Step::JvmStart(slot));
+        site.engine.compute(at, self.workers[worker].guest, work, self.event(Step::JvmStart(slot)));
     }
 
     fn end_task(&mut self, site: &mut Site, at: f64, slot: usize) {
@@ -303,7 +300,7 @@ impl Job {
     }
 
     fn end_stage(&mut self, site: &mut Site) {
-        let (written, workers) = (take(&mut self.written), self.workers.len());
+        let (mut written, workers) = (take(&mut self.written), self.workers.len());
         match (self.stage, &self.temporary) {
             (Stage::CopyIn, Some(hdfs)) => {
                 self.backlog = Backlog::new(written, workers, |worker, _, piece| {
@@ -315,6 +312,8 @@ impl Job {
                 self.wait(site, self.overheads.later_submit_seconds, Step::Submit);
             }
             (Stage::Compute, Some(_)) => {
+                // DistCp lists its files at random, and pays no heed to where they are.
+                written.shuffle(&mut self.random);
                 self.backlog = Backlog::in_order(written, workers);
                 (self.outcome.phases.job, self.stage) = (self.lap(), Stage::CopyOut);
                 self.wait(site, self.overheads.later_submit_seconds, Step::Submit);

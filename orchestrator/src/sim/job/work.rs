@@ -9,7 +9,6 @@ use crate::{
     plan::sizing::emr_replication,
     sim::{
         hdfs::{self, Client, Hdfs, Piece, Spread},
-        share::Demand,
         storage::Storage,
     },
 };
@@ -54,24 +53,6 @@ impl Access<'_> {
 }
 
 impl Job {
-    pub(super) fn compute(
-        &self,
-        site: &mut Site,
-        at: f64,
-        worker: usize,
-        core_seconds: f64,
-        step: Step,
-    ) {
-        let worker = &self.workers[worker];
-        let uses = [worker.cores].into_iter().chain(site.machine).map(|it| (it, 1.0)).collect();
-        site.engine.start(
-            at,
-            core_seconds,
-            Demand { uses, limit: worker.thread },
-            self.event(step),
-        );
-    }
-
     /// A map of the job itself, or of a copy.
     pub(super) fn run_map(&mut self, site: &mut Site, at: f64, slot: usize) {
         let (worker, part) = (self.worker_of(slot), Step::TaskPart(slot));
@@ -101,7 +82,7 @@ impl Job {
             0.0
         };
         site.engine.start(at, bytes, transfer.demand(bytes), self.event(part));
-        self.compute(site, at, worker, core_seconds, part);
+        site.engine.compute(at, self.workers[worker].guest, core_seconds, self.event(part));
         self.slots[slot].running_parts = 2;
     }
 
@@ -126,7 +107,7 @@ impl Job {
             .for_each(|it| transfer.write(it.host, total / self.workers.len() as f64));
         let per_stream =
             total / (self.reduce_slots().len() * FETCHES_PER_REDUCER.min(sources)) as f64;
-        site.engine.start(
+        site.engine.start_wide(
             self.now,
             per_stream,
             transfer.demand(per_stream),
@@ -155,13 +136,8 @@ impl Job {
         }
         let bytes = input.max(output);
         site.engine.start(self.now, bytes, transfer.demand(bytes), self.event(part));
-        self.compute(
-            site,
-            self.now,
-            worker,
-            input / self.speeds.reduce_bytes_per_core_second,
-            part,
-        );
+        let core_seconds = input / self.speeds.reduce_bytes_per_core_second;
+        site.engine.compute(self.now, self.workers[worker].guest, core_seconds, self.event(part));
         self.slots[slot].running_parts = 2;
     }
 
@@ -178,7 +154,7 @@ impl Job {
         }
         let sources = blocks.iter().map(|block| block.replicas[0]).unique().count();
         let per_stream = total / blocks.len().min(sources * REPLICATIONS_PER_NODE).max(1) as f64;
-        site.engine.start(
+        site.engine.start_wide(
             self.now,
             per_stream,
             transfer.demand(per_stream),
@@ -186,9 +162,31 @@ impl Job {
         );
     }
 
-    /// A Hadoop job's own files and messages. Their time is in the calibrated overheads.
-    pub(super) fn count_control_traffic(&mut self, site: &Site) {
-        let each = self.overheads.control_bytes / self.workers.len() as f64;
+    /// The master writes a Hadoop job's jar and settings into HDFS, and every worker reads them.
+    /// The time for that is in the calibrated overheads.
+    pub(super) fn count_job_files(&mut self, site: &Site) {
+        let (bytes, lasting) =
+            (self.overheads.job_file_bytes, (&site.storage, site.setting.replication));
+        let access = |worker: usize| {
+            Access::of(self.temporary.as_ref(), lasting, (worker, self.workers[worker].client))
+        };
+        let master = Access {
+            client: Client { node: None, rack: site.fabric.rack_of[self.master] },
+            ..access(0)
+        };
+        let (files, tally) = (master.write(bytes, &mut self.random), &mut self.outcome.moved.other);
+        for (from, to) in [self.master].into_iter().chain(master.holders(&files)).tuple_windows() {
+            site.fabric.count([from, to], bytes, tally);
+        }
+        for (at, worker) in self.workers.iter().enumerate() {
+            let from = master.hdfs.nearest(access(at).client, &files.replicas, &mut self.random);
+            site.fabric.count([master.hdfs.hosts[from], worker.host], bytes, tally);
+        }
+    }
+
+    pub(super) fn count_heartbeats(&mut self, site: &Site) {
+        let seconds = self.outcome.seconds() - self.outcome.phases.queue;
+        let each = self.overheads.heartbeat_bytes_per_second * seconds;
         for worker in &self.workers {
             site.fabric.count([self.master, worker.host], each, &mut self.outcome.moved.other);
         }

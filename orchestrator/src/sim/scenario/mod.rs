@@ -35,6 +35,7 @@ pub struct Scenario {
     pub disk_contention: bool,
     /// Multiplies the speed of every map and reducer.
     pub task_speed: f64,
+    /// The longest that rates stay as they are after an event.
     pub step_seconds: f64,
     /// Both are relative to the scenario file.
     pub calibration: Option<PathBuf>,
@@ -69,7 +70,7 @@ impl Default for Scenario {
             seed: 0,
             disk_contention: true,
             task_speed: 1.0,
-            step_seconds: 0.5,
+            step_seconds: 5.0,
             calibration: None,
             testbed: None,
             data_centre: None,
