@@ -144,7 +144,10 @@ mod tests {
     ) -> (Vec<Wait>, bool) {
         let testbed = samples::demo();
         let input = samples::blocks(&testbed, &[(1000, &["a1"])]);
-        let requests: Vec<_> = jobs.iter().map(|(workers, _)| samples::request(*workers)).collect();
+        // Scratch disks for that much input would leave a host room for only one worker.
+        let scratch = Some(morpho_testbed::Bytes::gib(1));
+        let request = |workers| Request { scratch, ..samples::request(workers) };
+        let requests: Vec<_> = jobs.iter().map(|(workers, _)| request(*workers)).collect();
         let mut queue: Vec<_> = (jobs.iter_mut().zip(&requests))
             .map(|((_, standing), request)| Waiting { request, input: &input, standing })
             .collect();
