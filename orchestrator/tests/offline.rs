@@ -8,9 +8,13 @@ const PAPER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../testbed/22node.toml
 
 /// With an empty `PATH` there is no ssh, so nothing can be contacted.
 fn run(arguments: &str) -> (Option<i32>, String, String) {
+    run_with_path("/nonexistent", arguments)
+}
+
+fn run_with_path(path: &str, arguments: &str) -> (Option<i32>, String, String) {
     let output = (Command::new(env!("CARGO_BIN_EXE_morpho-orch")).args(arguments.split(' ')))
         .env_clear()
-        .envs([("PATH", "/nonexistent"), ("MORPHO_TESTBED", PAPER), ("MORPHO_OWNER", "ada")])
+        .envs([("PATH", path), ("MORPHO_TESTBED", PAPER), ("MORPHO_OWNER", "ada")])
         .output()
         .expect("the binary starts");
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
@@ -70,9 +74,11 @@ fn a_simulation_is_labelled_and_keeps_its_users_text_as_text() {
     );
     std::fs::write(&scenario, text).unwrap();
     let command = format!("simulate {} --json --out {}", scenario.display(), out.display());
-    let (code, json, errors) = run(&command);
+    // Files are replaced with the help of `sh`.
+    let run = || run_with_path("/usr/bin:/bin", &command);
+    let (code, json, errors) = run();
     assert_eq!(code, Some(0), "{errors}");
-    assert_eq!(json, run(&command).1);
+    assert_eq!(json, run().1);
 
     let results = serde_json::from_str::<Value>(&json).unwrap()["results"].clone();
     let schemes: Vec<_> = results.as_array().unwrap().iter().map(|it| &it["scheme"]).collect();

@@ -1,6 +1,7 @@
 //! How fast tasks are, how much they write and what starting costs, as a campaign measured it.
 
 pub mod measure;
+pub mod reading;
 
 use std::collections::BTreeMap;
 

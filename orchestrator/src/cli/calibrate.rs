@@ -11,10 +11,7 @@ use serde_json::json;
 use super::{Output, simulate::stoppable};
 use crate::{
     bundle::{Bundle, Details},
-    calibration::{
-        Calibration, machine_threads,
-        measure::{self, Reading},
-    },
+    calibration::{Calibration, machine_threads, measure, reading::Reading},
     chart::number,
     counters::contention::Evidence,
     error::refuse,

@@ -11,7 +11,7 @@ use super::{LARGEST_TESTBED_FILE, Output, read_limited};
 use crate::{
     bundle,
     calibration::{self, Calibration},
-    error::{BadInput, refuse},
+    error::refuse,
     experiment::Sweep,
     interrupt::or_stop,
     plan::Policy,
@@ -120,22 +120,13 @@ fn simulate(Arguments { scenario: file, out, overrides }: &Arguments) -> Result<
 
 /// `file` is the one that the scenario names, if it does.
 fn testbed(scenario: &Scenario, file: &Path) -> Result<Testbed> {
-    let mut testbed = match &scenario.data_centre {
-        Some(centre) => centre.testbed(),
+    match &scenario.data_centre {
+        Some(centre) => Ok(centre.testbed()),
         None => {
             let text = read_limited(file, "testbed", LARGEST_TESTBED_FILE)?;
-            Testbed::parse(&text, &file.display().to_string())?
+            Ok(Testbed::parse(&text, &file.display().to_string())?)
         }
-    };
-    testbed.vm_types.extend(scenario.vm_types.clone());
-    let (name, vm_type) =
-        (&scenario.vm_type, testbed.vm_type(&scenario.vm_type).map_err(BadInput)?);
-    if vm_type.disk_rate.is_some() || vm_type.disk_iops.is_some() {
-        refuse!(
-            "VM type `{name}` limits its disk, which is not simulated; use a type that does not"
-        );
     }
-    Ok(testbed)
 }
 
 /// Finds out before the long work whether its results can be kept.

@@ -181,34 +181,28 @@ impl<'a> Simulation<'a> {
         }
     }
 
-    /// About the first arm, on the last load.
+    /// About the first arm, over all loads.
     fn answer(&self) -> String {
-        let first = &self.results[self.results.len() - self.scenario.arms().len()];
-        let change = |saving: Option<Saving>| {
-            saving.map(|it| {
-                format!(
-                    "{:.0}% {}",
-                    it.share.abs() * 100.0,
-                    if it.share < 0.0 { "more" } else { "less" }
-                )
-            })
+        let arm = self.results[0].arm;
+        let compared = || self.comparisons.iter().filter(|it| it.subject == arm);
+        let change = |saving: fn(&Comparison) -> Option<Saving>| {
+            let words = |share: f64| {
+                format!("{:.1}% {}", share.abs() * 100.0, if share < 0.0 { "more" } else { "less" })
+            };
+            span(compared().filter_map(saving).map(|it| it.share), words)
         };
-        let against = self.comparisons.iter().rfind(|it| it.subject == first.arm).and_then(|it| {
-            let traffic =
-                change(it.cross_rack_saved).map(|it| format!(", with {it} traffic across racks"));
-            Some(format!(
-                ": {} than under {}{}",
-                change(it.time_saved)?,
-                it.baseline,
-                traffic.unwrap_or_default()
-            ))
-        });
+        let (Some(first), Some(time)) = (compared().next(), change(|it| it.time_saved)) else {
+            let times =
+                self.results.iter().filter(|it| it.arm == arm).map(|it| it.mean_job_seconds);
+            let seconds = span(times, number).unwrap_or_default();
+            return format!("In this simulation the mean job takes {seconds} s under {arm}.");
+        };
+        let traffic =
+            change(|it| it.cross_rack_saved).map(|it| format!(", and sends {it} across racks"));
         format!(
-            "In this simulation of {}, the mean job takes {} s under {}{}.",
-            first.load,
-            number(first.mean_job_seconds),
-            first.arm,
-            against.unwrap_or_default()
+            "In this simulation {arm} takes {time} time than {}{}.",
+            first.baseline,
+            traffic.unwrap_or_default()
         )
     }
 
@@ -275,4 +269,10 @@ impl<'a> Simulation<'a> {
 fn with_interval(value: f64, interval: Option<[f64; 2]>, show: impl Fn(f64) -> String) -> String {
     let interval = interval.map(|[low, high]| format!(" ({} to {})", show(low), show(high)));
     show(value) + &interval.unwrap_or_default()
+}
+
+fn span(values: impl Iterator<Item = f64>, show: impl Fn(f64) -> String) -> Option<String> {
+    let (least, most) = values.minmax().into_option()?;
+    let (least, most) = (show(least), show(most));
+    Some(if least == most { least } else { format!("from {least} to {most}") })
 }

@@ -23,7 +23,7 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
 use self::{
-    scenario::Scenario,
+    scenario::{Load, Scenario},
     storage::Input,
     summary::{Cell, Run},
 };
@@ -78,7 +78,7 @@ pub fn simulate(
     let (calibration, loads, arms) =
         (&scenario.adjust(calibration)?, scenario.loads(), scenario.arms());
     let setting = Setting {
-        testbed,
+        testbed: &scenario.equip(testbed)?,
         calibration,
         block_size: scenario.data.block_size,
         replication: scenario.data.replication,
@@ -87,8 +87,9 @@ pub fn simulate(
         machine_threads: None,
         step_seconds: scenario.step_seconds,
     };
+    let names = Load::names(&loads);
     let (mut cells, total) = (Vec::new(), loads.len() * arms.len() * scenario.repeats as usize);
-    for (load, &arm) in itertools::iproduct!(&loads, &arms) {
+    for ((load, name), &arm) in itertools::iproduct!(loads.iter().zip(&names), &arms) {
         let (mut runs, before) = (Vec::new(), cells.len() * scenario.repeats as usize);
         for repeat in 1..=scenario.repeats {
             let seed = u64::from(scenario.seed) << 32 | u64::from(repeat);
@@ -99,10 +100,10 @@ pub fn simulate(
                 });
             };
             let jobs = world::run(&setting, &arrivals, seed, &report)
-                .with_context(|| format!("simulating {} under {arm}", load.name()))?;
+                .with_context(|| format!("simulating {name} under {arm}"))?;
             runs.push(Run { repeat, jobs });
         }
-        cells.push(Cell { load: load.name(), arm, runs });
+        cells.push(Cell { load: name.clone(), arm, runs });
     }
     Ok(cells)
 }

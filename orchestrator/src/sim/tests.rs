@@ -78,7 +78,7 @@ fn assert_close(found: f64, expected: f64) {
 }
 
 #[test]
-fn maps_run_in_waves_and_only_a_slots_first_starts_a_jvm() {
+fn maps_run_in_waves_and_reuse_their_jvms() {
     let overheads = Overheads {
         up_seconds: 7.0,
         first_submit_seconds: 3.0,
@@ -90,8 +90,8 @@ fn maps_run_in_waves_and_only_a_slots_first_starts_a_jvm() {
         ..Overheads::default()
     };
     let job = &run(&jobs([1, 4], "DLCC", &[("think", 4)], ""), overheads).unwrap()[0][0];
-    // Three waves of 100 s. The reducers start when the last ends, and find its JVMs.
-    assert_close(job.phases.job, 3.0 + 2.0 + 3.0 * 100.5 + 0.5 + 1.0);
+    // Three waves of 100 s. Reducers start at the tenth map's end, so two of them find no idle JVM.
+    assert_close(job.phases.job, 3.0 + 2.0 + 3.0 * 100.5 + 2.0 + 0.5 + 1.0);
     assert_close(job.seconds(), 7.0 + job.phases.job + 0.25);
     assert_close(job.moved.input.host_local, 1.2e9);
 }

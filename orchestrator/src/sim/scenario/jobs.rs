@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use morpho_testbed::{Bytes, with_unit};
 use rand::{Rng, RngExt};
 use serde::Deserialize;
@@ -54,7 +55,17 @@ pub enum Load<'a> {
 }
 
 impl Load<'_> {
-    pub fn name(&self) -> String {
+    /// They are numbered if two would otherwise have the same.
+    pub fn names(all: &[Self]) -> Vec<String> {
+        let are_distinct = all.iter().map(Self::name).all_unique();
+        let name = |(load, number): (&Self, usize)| match are_distinct {
+            true => load.name(),
+            false => format!("{number}: {}", load.name()),
+        };
+        all.iter().zip(1..).map(name).collect()
+    }
+
+    fn name(&self) -> String {
         let (count, kinds) = match self {
             Self::Mix(mix, count) => {
                 (*count as usize, itertools::join(mix.inputs.keys().take(*count as usize), ", "))

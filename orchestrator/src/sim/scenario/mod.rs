@@ -7,13 +7,14 @@ mod jobs;
 use std::{collections::BTreeMap, fmt, path::PathBuf};
 
 use anyhow::Result;
-use morpho_testbed::{Bytes, Invalid, Source, VmType, with_unit};
+use morpho_testbed::{Bytes, Invalid, Source, Testbed, VmType, with_unit};
 use serde::{Deserialize, Serialize};
 
-pub use self::centre::DataCentre;
 use self::jobs::{Mix, Traced};
+pub use self::{centre::DataCentre, jobs::Load};
 use crate::{
     calibration::{Calibration, Speeds},
+    error::{BadInput, refuse},
     experiment::Sweep,
     plan::{Mode, Policy},
 };
@@ -150,6 +151,17 @@ impl Scenario {
             policies.into_iter().map(move |policy| Arm { scheme, policy })
         };
         self.schemes.0.iter().flat_map(arms).collect()
+    }
+
+    /// With this scenario's VM types.
+    pub fn equip(&self, testbed: &Testbed) -> Result<Testbed> {
+        let (mut testbed, name) = (testbed.clone(), &self.vm_type);
+        testbed.vm_types.extend(self.vm_types.clone());
+        let vm_type = testbed.vm_type(name).map_err(BadInput)?;
+        if vm_type.disk_rate.is_some() || vm_type.disk_iops.is_some() {
+            refuse!("VM type `{name}` limits its disk, which is not simulated; use another type");
+        }
+        Ok(testbed)
     }
 
     /// With this scenario's workloads and task speed. Refuses one that lacks what a job needs.
