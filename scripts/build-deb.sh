@@ -22,6 +22,9 @@ install -D -m 644 -t $share/morpho-orch/experiments "$project"/testbed/experimen
 install -D -m 644 -t $share/doc/morpho-orch/docs "$project"/docs/*.md
 install -m 644 -t $share/doc/morpho-orch "$project"/{README,CHANGELOG}.md
 install -m 644 "$project/scripts/copyright" $share/doc/morpho-orch/copyright
+install -D -m 644 -t $root/usr/lib/systemd/system "$project/scripts/morpho-orch.service"
+echo 'u morpho-orch - "Job queue of morpho-orch" /var/lib/morpho-orch /bin/sh' |
+    install -D -m 644 /dev/stdin $root/usr/lib/sysusers.d/morpho-orch.conf
 gzip -9n $share/man/man1/*
 
 mkdir -p $root/DEBIAN "$out"

@@ -43,6 +43,10 @@ pub fn request() {
     REQUESTED.cancel();
 }
 
+pub async fn requested() {
+    REQUESTED.cancelled().await;
+}
+
 pub fn is_requested() -> bool {
     REQUESTED.is_cancelled()
 }

@@ -27,6 +27,7 @@ mod names;
 mod placement;
 mod plan;
 mod progress;
+mod queue;
 #[cfg(test)]
 mod readers;
 mod remote;

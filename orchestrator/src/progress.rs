@@ -2,16 +2,19 @@
 
 use std::{
     fmt,
-    sync::Mutex,
+    sync::{Mutex, OnceLock},
     time::{Duration, Instant},
 };
 
+use serde::{Deserialize, Serialize};
 use tracing::Level;
 use tracing_subscriber::{
     filter::Targets,
     fmt::{format::Writer, time::FormatTime},
     prelude::*,
 };
+
+use crate::{hadoop::client_log::Progress, trial::Phase};
 
 struct SinceStart(Instant);
 
@@ -60,4 +63,26 @@ impl Ticker {
 /// whatever it acts `on`, and the chaos tests kill a command at each that they hear.
 pub fn step(what: &str, on: impl fmt::Display) {
     tracing::debug!("step: {what}: {on}");
+}
+
+/// How far a run has come, for a program that watches it.
+#[derive(Serialize, Deserialize)]
+pub enum Event {
+    /// Its guests count against their hosts.
+    Claimed,
+    Began(Phase),
+    Tasks(Progress),
+}
+
+static WATCHER: OnceLock<fn(Event)> = OnceLock::new();
+
+/// A process has one run, and so one watcher.
+pub fn watch(watcher: fn(Event)) {
+    WATCHER.get_or_init(|| watcher);
+}
+
+pub fn tell(event: Event) {
+    if let Some(watcher) = WATCHER.get() {
+        watcher(event);
+    }
 }

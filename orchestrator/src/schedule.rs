@@ -54,13 +54,13 @@ pub struct Waiting<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Wait {
-    ForRoom,
+    Room,
     /// Decide again at this time, if nothing has ended before.
-    ForData {
+    Data {
         until: f64,
     },
     /// An earlier job has been passed often enough.
-    ForItsTurn,
+    Turn,
 }
 
 pub struct Decision {
@@ -76,10 +76,10 @@ pub fn next(scene: &Scene, rules: Rules, queue: &mut [Waiting]) -> Decision {
     for at in 0..window {
         let job = &mut queue[at];
         let wait = match plan::plan(scene.testbed, scene.observed, Some(job.input), job.request) {
-            Err(error) if error.is::<DoesNotFit>() => Wait::ForRoom,
+            Err(error) if error.is::<DoesNotFit>() => Wait::Room,
             Err(error) => return Decision { waits, verdict: Some(Err(error)) },
             Ok(plan) => match held_until(scene, rules, job, &plan) {
-                Some(until) => Wait::ForData { until },
+                Some(until) => Wait::Data { until },
                 None => {
                     queue[..at].iter_mut().for_each(|it| it.standing.passed += 1);
                     return Decision { waits, verdict: Some(Ok(plan)) };
@@ -87,18 +87,14 @@ pub fn next(scene: &Scene, rules: Rules, queue: &mut [Waiting]) -> Decision {
             },
         };
         waits.push(wait);
-        if job.standing.passed >= rules.passes && fits_once_drained(scene, job) {
+        let fits_later =
+            || plan::check_fits(scene.testbed, scene.drained, Some(job.input), job.request).is_ok();
+        if job.standing.passed >= rules.passes && fits_later() {
             break;
         }
     }
-    waits.resize(window, Wait::ForItsTurn);
+    waits.resize(window, Wait::Turn);
     Decision { waits, verdict: None }
-}
-
-fn fits_once_drained(scene: &Scene, job: &Waiting) -> bool {
-    // Whether it fits does not depend on the policy, and this one needs no search.
-    let request = Request { policy: Policy::RoundRobin, ..job.request.clone() };
-    plan::plan(scene.testbed, scene.drained, Some(job.input), &request).is_ok()
 }
 
 /// Nobody knows when running jobs end, so a job waits for as long as starting now would slow its
@@ -158,9 +154,9 @@ mod tests {
         let (busy, empty) = (full(&["a2", "a3", "a4"]), Observed::new());
         let mut jobs = [(20, Standing::default()), (1, Standing::default())];
         for _ in 0..Rules::default().passes {
-            assert_eq!(decide((&busy, &empty), 0.0, &mut jobs), (vec![Wait::ForRoom], true));
+            assert_eq!(decide((&busy, &empty), 0.0, &mut jobs), (vec![Wait::Room], true));
         }
-        let blocked = (vec![Wait::ForRoom, Wait::ForItsTurn], false);
+        let blocked = (vec![Wait::Room, Wait::Turn], false);
         assert_eq!(decide((&busy, &empty), 0.0, &mut jobs), blocked);
         assert_eq!(decide((&empty, &empty), 0.0, &mut jobs), (vec![], true));
     }
@@ -169,7 +165,7 @@ mod tests {
     fn a_job_that_waits_for_others_guests_holds_nobody_up() {
         let busy = full(&["a2", "a3", "a4"]);
         let mut jobs = [(20, Standing { passed: 99, held_since: None }), (1, Standing::default())];
-        assert_eq!(decide((&busy, &busy), 0.0, &mut jobs), (vec![Wait::ForRoom], true));
+        assert_eq!(decide((&busy, &busy), 0.0, &mut jobs), (vec![Wait::Room], true));
     }
 
     #[test]
@@ -180,9 +176,7 @@ mod tests {
         let mut jobs = [(2, Standing::default())];
         for now in [10.0, until - 1.0] {
             let (waits, _) = decide((&busy, &empty), now, &mut jobs);
-            assert!(
-                matches!(waits[..], [Wait::ForData { until: it }] if (it - until).abs() < 1e-6)
-            );
+            assert!(matches!(waits[..], [Wait::Data { until: it }] if (it - until).abs() < 1e-6));
         }
         assert!(decide((&busy, &empty), until + 1e-3, &mut jobs).1);
         assert!(decide((&busy, &busy), 0.0, &mut [(2, Standing::default())]).1);
@@ -193,6 +187,6 @@ mod tests {
         let (busy, empty) = (full(&["a1"]), Observed::new());
         let until = Rules::default().data_wait_seconds;
         let (waits, _) = decide((&busy, &empty), 0.0, &mut [(1, Standing::default())]);
-        assert_eq!(waits, [Wait::ForData { until }]);
+        assert_eq!(waits, [Wait::Data { until }]);
     }
 }

@@ -20,7 +20,7 @@ pub fn put_small(lab: &Lab) -> Result<()> {
     lab.put_once(SMALL_PATH, SMALL.as_bytes(), words!("--workers 2 --block-size 2MiB"))
 }
 
-fn host_local_share(result: &Value) -> f64 {
+pub fn host_local_share(result: &Value) -> f64 {
     let bytes = |distance| number(&result["input_bytes"][distance]);
     bytes("host_local") / (bytes("host_local") + bytes("rack_local") + bytes("cross_rack"))
 }

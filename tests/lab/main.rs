@@ -2,15 +2,19 @@
 
 mod access;
 mod answers;
+mod browser;
 mod campaigns;
 mod chaos;
 mod clusters;
 mod data;
+mod elastic;
 mod failures;
 mod harness;
 mod hosts;
 mod jobs;
 mod machines;
+mod queue;
+mod server;
 mod tuning;
 
 use std::{
@@ -53,6 +57,13 @@ fn main() -> ExitCode {
         tuning::jvms_are_kept_for_our_jobs_and_for_a_users_only_if_asked,
         tuning::a_task_is_retried_if_its_container_or_its_jvm_is_killed,
         tuning::stock_tuning_gives_the_same_output_from_hadoops_own_classes,
+        elastic::a_cluster_grows_and_shrinks_under_a_job,
+        elastic::an_emr_cluster_keeps_its_blocks_as_it_shrinks,
+        elastic::two_rotating_workers_read_four_hosts_locally,
+        queue::six_jobs_share_room_for_two,
+        queue::a_killed_server_loses_no_job_and_runs_none_twice,
+        queue::callers_are_known_and_limits_hold,
+        queue::an_uploaded_job_is_followed_on_the_page,
         campaigns::a_killed_campaign_resumes_and_its_report_is_drawn,
         campaigns::a_detached_campaign_stops_in_time_and_is_fetched,
         campaigns::each_kind_of_invalid_trial_is_flagged,

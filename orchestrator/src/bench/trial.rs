@@ -12,11 +12,7 @@ use crate::{
     counters::{Metric, Samples, Span, Subject, track},
     data::{Hdfs, inspect},
     experiment::schedule::Case,
-    hadoop::{
-        guests, history,
-        hosts::Instance,
-        workload::{Job, Workload},
-    },
+    hadoop::{guests, history, hosts::Instance, workload::Job},
     interrupt::or_stop,
     job::{self, Target, Witness},
     local,
@@ -44,9 +40,7 @@ pub(super) async fn run(
     let (hosts, bundle, owner) = (campaign.hosts, campaign.bundle, &campaign.options.owner);
     let (mut workload, _) =
         bundle.experiment.workload(&case.setup.workload).context("the workload is unknown")?;
-    if let Workload::Jar { file, .. } = &mut workload {
-        *file = bundle.folder.join(&file);
-    }
+    workload.move_files(|file| bundle.folder.join(file));
     let job = Job {
         workload,
         input: datasets::path(owner, &case.setup.data),

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp, ZonedDateTime, civil};
 use morpho_testbed::{Bytes, Testbed};
 use serde_json::json;
 
-use super::{Global, Output, run::Deadline};
+use super::{Global, Output, job::Deadline};
 use crate::{
     bench::{
         self, Ending,
@@ -147,7 +147,7 @@ pub async fn bench(global: &Global, arguments: Arguments) -> Result<Output> {
         return dry_run(&hosts.testbed, &experiment);
     };
     let options =
-        bench::Options { owner: global.owner()?, timeout: arguments.deadline.timeout, until };
+        bench::Options { owner: global.owner()?, timeout: arguments.deadline.get(), until };
     if attach || fetch || stop {
         return or_stop(collect(&hosts, &options.owner, &experiment, &out, attach, stop)).await;
     }

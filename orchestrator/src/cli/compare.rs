@@ -73,6 +73,8 @@ pub fn describe(trials: &[Trial]) -> String {
     row("input read across racks", &|trial| share(trial.input_bytes, |it| it.cross_rack));
     row("copied in across racks", &|trial| Some(trial.load_bytes?.cross_rack.to_string()));
     row("copied out across racks", &|trial| Some(trial.store_bytes?.cross_rack.to_string()));
+    row("peak guests", &|trial| Some(trial.peak_guests?.to_string()));
+    row("guest-seconds", &|trial| Some(format!("{:.0}", trial.guest_seconds?)));
     let caveats = trials.iter().flat_map(|trial| {
         trial.caveats.iter().map(|caveat| format!("\ncaveat ({}): {caveat}", trial.mode))
     });

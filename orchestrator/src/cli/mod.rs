@@ -8,12 +8,16 @@ mod data;
 mod hosts;
 mod image;
 mod init;
+mod job;
+mod jobs;
 mod lab;
 mod manual;
 mod output;
 mod plan;
 mod plan_text;
 mod run;
+mod serve;
+mod submit;
 
 use std::{
     fs::File,
@@ -33,7 +37,7 @@ use crate::{
     error::{self, refuse},
     interrupt,
     names::ClusterName,
-    progress,
+    progress, queue,
     remote::Hosts,
 };
 
@@ -96,12 +100,23 @@ enum Command {
     Ssh(clusters::SshArguments),
     /// Show or save a cluster's logs
     Logs(clusters::LogsArguments),
+    /// Give a cluster that is up more workers, or fewer
+    Resize(plan::ResizeArguments),
     /// Remove a cluster, or what a command left. Datasets are never touched
     Down(clusters::DownArguments),
     /// Start a cluster, run a job on it, and remove it
     Run(Box<run::Arguments>),
     /// Store a finished output that a run could not
     Store(run::StoreArguments),
+    /// Keep a queue of jobs, and run each on a cluster of its own
+    Serve(serve::Arguments),
+    /// Give a job to the queue
+    Submit(Box<submit::Arguments>),
+    /// List the queue's jobs, or show, follow or cancel one
+    Jobs(jobs::Arguments),
+    /// What `serve` starts for each job
+    #[command(hide = true)]
+    RunQueued,
     /// Show the results of `run --json` side by side
     Compare(compare::Arguments),
     /// Run an experiment's trials, and report on them
@@ -253,6 +268,11 @@ async fn dispatch(global: &Global, command: Command) -> Result<Output> {
         Command::Down(arguments) => clusters::down(global, arguments).await,
         Command::Run(arguments) => run::run(global, *arguments).await,
         Command::Store(arguments) => run::store(global, arguments).await,
+        Command::Resize(arguments) => plan::resize(global, arguments).await,
+        Command::Serve(arguments) => serve::run(global, arguments).await,
+        Command::Submit(arguments) => submit::run(*arguments).await,
+        Command::Jobs(arguments) => jobs::run(arguments, global.json).await,
+        Command::RunQueued => queue::runner::run().await.map(|()| Output::silent(0)),
         Command::Compare(arguments) => compare::run(&arguments),
     }
 }

@@ -1,80 +1,23 @@
-//! `plan` and `up`, and the options that describe a cluster.
+//! `plan`, `up` and `resize`.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, value_parser};
-use morpho_testbed::{Bytes, Testbed};
+use morpho_testbed::Testbed;
 
-use super::{Global, Name, Output, blocks::read_report, plan_text::describe};
+use super::{Global, Name, Output, blocks::read_report, job::Deadline, plan_text::describe};
 use crate::{
     blocks::BlockMap,
-    cluster,
+    cluster::{self, Cluster},
     data::inspect,
-    error::{BadInput, refuse},
+    error::BadInput,
     interrupt::or_stop,
     job,
-    names::{ClusterName, HdfsPath},
-    plan::{self, Mode, Policy, Request, Tuning, observed::Observed},
+    names::HdfsPath,
+    plan::{self, Mode, Request, observed::Observed, options::ClusterOptions},
     remote::Hosts,
 };
-
-/// Global, so that they may follow `run`'s job.
-#[derive(Args, PartialEq, Default)]
-#[command(next_help_heading = "Cluster options")]
-pub struct ClusterOptions {
-    /// How many workers, without the master [default: the file's, or one for each data host]
-    #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    workers: Option<u32>,
-    /// Pack the workers onto hosts, this many on each
-    #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    guests_per_host: Option<u32>,
-    /// a, b, or a type from the testbed file [default: the file's, or a]
-    #[arg(long, global = true, value_name = "TYPE")]
-    vm_type: Option<String>,
-    /// Where guests go and what they read [default: morpho]
-    #[arg(long, global = true)]
-    mode: Option<Mode>,
-    /// How workers are placed [default: locality in morpho mode, otherwise round-robin]
-    #[arg(long, global = true)]
-    policy: Option<Policy>,
-    /// Seeds the policy's draws [default: 0]
-    #[arg(long, global = true)]
-    seed: Option<u64>,
-    /// How Hadoop and its JVMs are set up [default: fast]
-    #[arg(long, global = true)]
-    tuning: Option<Tuning>,
-    /// Each worker's scratch disk [default: enough to sort the input]
-    #[arg(long, global = true, value_name = "SIZE")]
-    scratch: Option<Bytes>,
-}
-
-const SMALLEST_SCRATCH: Bytes = Bytes::mib(256);
-
-impl ClusterOptions {
-    pub fn request(
-        &self,
-        global: &Global,
-        testbed: &Testbed,
-        name: ClusterName,
-    ) -> Result<Request> {
-        if self.scratch.is_some_and(|size| size < SMALLEST_SCRATCH) {
-            refuse!("--scratch must be at least {SMALLEST_SCRATCH}");
-        }
-        let mode = self.mode.unwrap_or(Mode::Morpho);
-        Ok(Request {
-            guests_per_host: self.guests_per_host,
-            workers: self.workers.or(testbed.cluster.workers),
-            vm_type: self.vm_type.as_deref().unwrap_or(testbed.default_vm_type()).into(),
-            policy: self.policy.unwrap_or(mode.default_policy()),
-            seed: self.seed.unwrap_or(0),
-            tuning: self.tuning.unwrap_or_default(),
-            // QEMU's direct I/O needs a whole number of sectors.
-            scratch: self.scratch.map(|size| Bytes::mib(size.whole_mib())),
-            ..Request::new(name, &global.owner()?, mode)
-        })
-    }
-}
 
 /// The input on the command line, or else the one in the file.
 pub fn input_path(given: Option<HdfsPath>, testbed: &Testbed) -> Result<Option<HdfsPath>> {
@@ -120,15 +63,13 @@ impl UpArguments {
         offline: bool,
     ) -> Result<(Request, Option<BlockMap>)> {
         let testbed = &hosts.testbed;
-        let request = self.cluster.request(global, testbed, self.name.resolve(global)?)?;
+        let request =
+            self.cluster.request(testbed, self.name.resolve(global)?, &global.owner()?)?;
         let report_in_file = testbed.cluster.blocks.as_ref().filter(|_| self.input.is_none());
         let map = match (self.blocks.as_ref().or(report_in_file), input_path(self.input, testbed)?)
         {
             (Some(report), _) => Some(read_report(report, self.partial).await?),
-            (None, Some(path)) if !offline => Some(
-                inspect::visible(&job::source(hosts, &path, request.mode).await?.namenode, &path)
-                    .await?,
-            ),
+            (None, Some(path)) if !offline => Some(block_map(hosts, &path, request.mode).await?),
             _ => None,
         };
         Ok((request, map))
@@ -156,4 +97,44 @@ pub async fn up(global: &Global, arguments: UpArguments) -> Result<Output> {
         plan.name
     );
     Output::new(&plan, describe(&plan) + &next)
+}
+
+async fn block_map(hosts: &Hosts, path: &HdfsPath, mode: Mode) -> Result<BlockMap> {
+    inspect::visible(&job::source(hosts, path, mode).await?.namenode, path).await
+}
+
+#[derive(Args)]
+pub struct ResizeArguments {
+    #[command(flatten)]
+    name: Name,
+    /// How many workers it should have, without the master
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    workers: u32,
+    /// The HDFS path that the workers should be near [default: the cluster's]
+    #[arg(long, value_name = "PATH")]
+    input: Option<HdfsPath>,
+    #[command(flatten)]
+    deadline: Deadline,
+}
+
+pub async fn resize(global: &Global, arguments: ResizeArguments) -> Result<Output> {
+    let (hosts, name) = (global.hosts()?, arguments.name.resolve(global)?);
+    let (task, mut cluster) = Cluster::take(&hosts, &name, &global.owner()?).await?;
+    let mode = cluster.plan.mode;
+    let resize = async {
+        let input = match (&arguments.input, &cluster.plan.input) {
+            (Some(path), _) => Some(or_stop(block_map(&hosts, path, mode)).await?),
+            (None, Some(path)) => match or_stop(block_map(&hosts, path, mode)).await {
+                Err(error) if error.is::<BadInput>() => {
+                    tracing::warn!("there is no data to go by: {error:#}");
+                    None
+                }
+                map => Some(map?),
+            },
+            (None, None) => None,
+        };
+        cluster.resize(&task, arguments.workers, input.as_ref(), arguments.deadline.get()).await
+    };
+    task.lease.during(Box::pin(resize)).await?;
+    Output::new(&cluster.plan, describe(&cluster.plan))
 }

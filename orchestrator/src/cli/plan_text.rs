@@ -3,7 +3,7 @@
 use crate::{
     distance::ByDistance,
     placement::predict::Cost,
-    plan::{Guest, Plan, Policy, domain::core_list, explain::Obstacle},
+    plan::{Guest, Plan, Policy, domain::core_list, explain::Obstacle, rotation::Rotation},
     table::{percent, row, table},
 };
 
@@ -17,7 +17,8 @@ pub fn describe(plan: &Plan) -> String {
          Workers are of type {vm_type}, with {map_slots} map and {reduce_slots} reduce slots each.",
         plan.workers().len()
     );
-    let parts = [Some(heading), Some(guests(plan)), passed_over(plan), predictions(plan)];
+    let parts =
+        [Some(heading), Some(guests(plan)), passed_over(plan), predictions(plan), rotation(plan)];
     parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n") + "\n"
 }
 
@@ -74,4 +75,21 @@ fn predictions(plan: &Plan) -> Option<String> {
     heading.extend(plan.cost.iter().flat_map(|_| row!["Mcost (x hops)", "Rcost (x hops)"]));
     let others = plan.alternatives.iter().map(|it| line(it.policy, it.predicted, Some(it.cost)));
     Some(table([heading, line(plan.policy, plan.predicted?, plan.cost)].into_iter().chain(others)))
+}
+
+fn rotation(plan: &Plan) -> Option<String> {
+    let Rotation { hosts, host_local, saves_seconds, costs_seconds, pays } =
+        plan.rotation.as_ref()?;
+    let named = if hosts.len() <= MOST_SHOWN {
+        hosts.join(", ")
+    } else {
+        format!("{} more hosts", hosts.len())
+    };
+    Some(format!(
+        "With --rotate, workers move on to {named}, and {} is read host-locally.\n\
+         That saves about {saves_seconds:.0} s on the network and costs about {costs_seconds:.0} s in hand-overs, \
+         so it should {}pay.",
+        percent(*host_local),
+        if *pays { "" } else { "not " }
+    ))
 }

@@ -17,7 +17,12 @@ use crate::{
     host::{Facts, fitness},
     image::{self, Image},
     interrupt::or_stop,
-    plan::{self, Plan, Request, domain, observed::ObservedHost, paths},
+    plan::{
+        self, Guest, Plan, Request, domain,
+        observed::{Observed, ObservedHost},
+        paths,
+    },
+    progress::{self, Event},
     remote::{Hosts, for_each, lease::Lease, script::Script},
     task::{self, Task},
 };
@@ -41,18 +46,8 @@ pub(super) async fn claim<'a>(
     request: &Request,
     load: Load,
 ) -> Result<(Cluster<'a>, Image)> {
-    let hosts = task.hosts;
-    // Handshakes are slow, and others may be waiting for the lock.
-    let connect = for_each(hosts.testbed.guest_hosts(), async |host| hosts.libvirt(host).await);
-    let (connected, image) = tokio::join!(or_stop(connect), or_stop(image::for_guests(hosts)));
-    let image = connected.and(image)?;
-
-    let master = hosts.testbed.master();
-    let lock = Lease::take(hosts.ssh(master).await?, paths::claim_lock(master), LOCK_WAIT);
-    let lock = or_stop(lock).await.context("waiting for other clusters to be claimed")?;
-    let define = async {
-        let seen = or_stop(observe(hosts)).await?;
-        let name = &request.name;
+    let (hosts, name) = (task.hosts, &request.name);
+    let define = async |seen: &[Seen<'a>], image: &Image| {
         let mut clusters = seen.iter().flat_map(|(survey, _)| survey.clusters());
         if let Some((_, owner)) = clusters.find(|(it, _)| *it == name) {
             refuse!(
@@ -62,15 +57,40 @@ pub(super) async fn claim<'a>(
         }
         drop(clusters);
         let plan = match load {
-            Load::Hadoop => plan_from(hosts, &seen, input, request).inspect(announce)?,
-            Load::Nothing => plan_as_many_as_fit(hosts, &seen, request)?,
+            Load::Hadoop => plan_from(hosts, seen, input, request).inspect(announce)?,
+            Load::Nothing => plan_as_many_as_fit(hosts, seen, request)?,
         };
         task.update(|it| it.hosts.extend(plan.vms.iter().map(|guest| guest.host.clone()))).await?;
+        let files = ClusterFiles::new(&hosts.testbed, &plan, &fingerprint(input, request)?, load)?;
         let cluster = Cluster::new(hosts, plan);
-        cluster.define(&image, &fingerprint(input, request)?, load).await?;
-        Ok((cluster, seen))
+        cluster.define(&cluster.plan.vms, &files, seen, image).await?;
+        Ok((cluster.used_hosts().collect(), cluster))
     };
-    let (cluster, seen) = lock.during(Box::pin(define)).await?;
+    let claimed = with_room(hosts, define).await?;
+    progress::tell(Event::Claimed);
+    Ok(claimed)
+}
+
+pub(super) type Seen<'a> = (Survey<'a>, Facts);
+
+/// Lets `define` take room under the testbed's lock, and then gives the image to the hosts that it names.
+pub(super) async fn with_room<'a, T>(
+    hosts: &'a Hosts,
+    define: impl AsyncFnOnce(&[Seen<'a>], &Image) -> Result<(Vec<&'a Host>, T)>,
+) -> Result<(T, Image)> {
+    // Handshakes are slow, and others may be waiting for the lock.
+    let connect = for_each(hosts.testbed.guest_hosts(), async |host| hosts.libvirt(host).await);
+    let (connected, image) = tokio::join!(or_stop(connect), or_stop(image::for_guests(hosts)));
+    let image = connected.and(image)?;
+
+    let master = hosts.testbed.master();
+    let lock = Lease::take(hosts.ssh(master).await?, paths::claim_lock(master), LOCK_WAIT);
+    let lock = or_stop(lock).await.context("waiting for other clusters to be claimed")?;
+    let observe_and_define = async {
+        let seen = or_stop(observe(hosts)).await?;
+        Ok((define(&seen, &image).await?, seen))
+    };
+    let ((mut lacking, defined), seen) = lock.during(Box::pin(observe_and_define)).await?;
     ensure!(
         lock.release().await,
         "the connection to {} dropped while room was claimed, so another cluster may have the same; try again",
@@ -80,23 +100,23 @@ pub(super) async fn claim<'a>(
     let surveys = seen.iter().map(|(survey, _)| survey);
     let holders: Vec<_> =
         surveys.filter(|it| it.images.contains(&image.id)).map(|it| it.host).collect();
-    let lacking = cluster.used_hosts().filter(|host| !holders.contains(host)).collect();
+    lacking.retain(|host| !holders.contains(host));
     or_stop(image::spread(hosts, &image, holders, lacking)).await?;
-    Ok((cluster, image))
+    Ok((defined, image))
 }
 
-async fn observe(hosts: &Hosts) -> Result<Vec<(Survey<'_>, Facts)>> {
+/// The hosts as the planner would see them now.
+pub async fn observed(hosts: &Hosts) -> Result<Observed> {
+    Ok(as_observed(&observe(hosts).await?))
+}
+
+async fn observe(hosts: &Hosts) -> Result<Vec<Seen<'_>>> {
     let look = async |host| tokio::try_join!(survey(hosts, host), Facts::of(hosts, host));
     for_each(hosts.testbed.guest_hosts(), look).await
 }
 
-fn plan_from(
-    hosts: &Hosts,
-    seen: &[(Survey, Facts)],
-    input: Option<&BlockMap>,
-    request: &Request,
-) -> Result<Plan> {
-    let observed = |(survey, facts): &(Survey, Facts)| {
+pub(super) fn as_observed(seen: &[Seen]) -> Observed {
+    let observed = |(survey, facts): &Seen| {
         let host = ObservedHost {
             domains: survey.domains.iter().map(|listed| listed.domain.clone()).collect(),
             topology: Some(facts.topology.clone()),
@@ -105,8 +125,21 @@ fn plan_from(
         };
         (survey.host.name.clone(), host)
     };
-    let plan = plan::plan(&hosts.testbed, &seen.iter().map(observed).collect(), input, request)?;
-    let used = seen.iter().filter(|(it, _)| plan.guests_on(&it.host.name).next().is_some());
+    seen.iter().map(observed).collect()
+}
+
+fn plan_from(
+    hosts: &Hosts,
+    seen: &[Seen],
+    input: Option<&BlockMap>,
+    request: &Request,
+) -> Result<Plan> {
+    let plan = plan::plan(&hosts.testbed, &as_observed(seen), input, request)?;
+    check_hosts_of(&plan.vms, hosts, seen).map(|()| plan)
+}
+
+pub(super) fn check_hosts_of(guests: &[Guest], hosts: &Hosts, seen: &[Seen]) -> Result<()> {
+    let used = seen.iter().filter(|(it, _)| guests.iter().any(|guest| guest.host == it.host.name));
     let found = used.flat_map(|(it, facts)| fitness::judge(&hosts.testbed, it.host, facts).0);
     let errors = Findings(Findings(found.collect()).errors().cloned().collect());
     if !errors.0.is_empty() {
@@ -115,10 +148,10 @@ fn plan_from(
             errors.describe()
         );
     }
-    Ok(plan)
+    Ok(())
 }
 
-fn plan_as_many_as_fit(hosts: &Hosts, seen: &[(Survey, Facts)], request: &Request) -> Result<Plan> {
+fn plan_as_many_as_fit(hosts: &Hosts, seen: &[Seen], request: &Request) -> Result<Plan> {
     let with = |workers| {
         plan_from(hosts, seen, None, &Request { workers: Some(workers), ..request.clone() })
     };
@@ -144,23 +177,37 @@ fn announce(plan: &Plan) {
 
 impl Cluster<'_> {
     /// Domains and disks are what other controllers count, so this is all that needs the lock.
-    async fn define(&self, image: &Image, request: &str, load: Load) -> Result<()> {
+    pub(super) async fn define(
+        &self,
+        guests: &[Guest],
+        files: &ClusterFiles,
+        seen: &[Seen<'_>],
+        image: &Image,
+    ) -> Result<()> {
         let (hosts, plan) = (self.hosts, &self.plan);
-        let files = ClusterFiles::new(&hosts.testbed, plan, request, load)?;
-        let define_on = async |host: &Host| {
-            let disks = plan
-                .guests_on(&host.name)
-                .flat_map(|it| [it.label.clone(), it.scratch.0.to_string()]);
-            let script = Script::new("making the cluster's folder", include_str!("claim.sh"))
-                .arg(paths::cluster(host, &plan.name))
-                .args(disks);
-            hosts.ssh(host).await?.run_with(script, files.folder_for(host)?.as_slice()).await?;
-            for_each(plan.guests_on(&host.name), async |guest| {
+        let define_on = async |(host, guests): (&Host, Vec<&Guest>)| {
+            let has_folder = |(survey, _): &Seen| {
+                survey.host.name == host.name && survey.folder_of(&plan.name).is_some()
+            };
+            let (script, input) = match seen.iter().any(has_folder) {
+                true => (
+                    Script::new("adding to the cluster's folder", include_str!("extend.sh")),
+                    files.seed.clone(),
+                ),
+                false => (
+                    Script::new("making the cluster's folder", include_str!("claim.sh")),
+                    files.folder_for(host),
+                ),
+            };
+            let disks = guests.iter().flat_map(|it| [it.label.clone(), it.scratch.0.to_string()]);
+            let script = script.arg(paths::cluster(host, &plan.name)).args(disks);
+            hosts.ssh(host).await?.run_with(script, input.as_slice()).await?;
+            for_each(guests, async |guest| {
                 let xml = domain::write(&hosts.testbed, plan, guest, host, &image.id);
                 hosts.libvirt(host).await?.define(plan.hypervisor.into(), &guest.name, xml).await
             })
             .await
         };
-        for_each(self.used_hosts(), define_on).await.map(drop)
+        for_each(self.by_host(guests), define_on).await.map(drop)
     }
 }

@@ -3,6 +3,7 @@
 use std::{
     fs,
     net::SocketAddrV4,
+    path::Path,
     time::{Duration, Instant},
 };
 
@@ -11,18 +12,18 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt};
 
 use super::Cluster;
 use crate::{
-    archive::{Archive, PUBLIC},
+    archive::{Archive, PROGRAM, PUBLIC},
     hadoop::{
         client_log::ClientLog,
         guests,
         hosts::output_replication,
-        step::{Jar, Step},
+        step::{self, Jar, Step},
     },
     interrupt::or_stop,
     local,
     names::HdfsPath,
     plan::GuestRole,
-    progress::Ticker,
+    progress::{self, Event, Ticker},
     remote::{script::Script, ssh::Lost},
 };
 
@@ -57,16 +58,20 @@ impl Cluster<'_> {
             guests::configuration(&self.hosts.testbed, &self.plan, GuestRole::Master, &settings),
         );
         files.add_folder("conf", step.files.clone());
+        let read =
+            |file: &Path| fs::read(file).with_context(|| format!("reading {}", file.display()));
         let jar = match &step.jar {
             Jar::None => "",
             Jar::Examples => "/opt/hadoop/examples.jar",
             Jar::Tests => "/opt/hadoop/tests.jar",
+            Jar::Streaming(shipped) => {
+                for file in shipped {
+                    files.add(&step::shipped_as(file), PROGRAM, read(file)?);
+                }
+                ""
+            }
             Jar::Local(file) => {
-                files.add(
-                    "job.jar",
-                    PUBLIC,
-                    fs::read(file).with_context(|| format!("reading {}", file.display()))?,
-                );
+                files.add("job.jar", PUBLIC, read(file)?);
                 &format!("{folder}/job.jar")
             }
         };
@@ -151,8 +156,12 @@ impl Cluster<'_> {
         let save = async {
             let folder = local::state_folder()?.join("logs").join(id);
             // After an interrupt there is no failure to look into.
-            let saved =
-                or_stop(async { Ok(self.save_logs(&self.plan.vms, &folder).await) }).await?;
+            let saved = or_stop(async {
+                let cluster = self.current().await;
+                let guests = [&cluster.plan.vms[..], &cluster.plan.retiring].concat();
+                Ok(cluster.save_logs(&guests, &folder).await)
+            });
+            let saved = saved.await?;
             saved.unwrap_or_else(|error| tracing::warn!("some logs are missing: {error:#}"));
             anyhow::Ok(folder)
         };
@@ -183,8 +192,13 @@ async fn follow(
             succeeded = Some(status == "0");
         } else {
             tracing::debug!("{line}");
+            let before = log.progress;
             log.read(&line);
-            log.progress.iter().for_each(|progress| ticker.show(|| progress.clone()));
+            log.progress
+                .filter(|now| before != Some(*now))
+                .into_iter()
+                .for_each(|it| progress::tell(Event::Tasks(it)));
+            log.progress.iter().for_each(|progress| ticker.show(|| progress.to_string()));
         }
     }
     Ok(succeeded == Some(true))

@@ -6,8 +6,9 @@ use anyhow::{Error, Result, anyhow};
 use futures::future::join_all;
 use itertools::Itertools;
 use morpho_testbed::Host;
+use tokio::time::sleep;
 
-use super::Cluster;
+use super::{Cluster, roll::Roll};
 use crate::{
     plan::{Guest, GuestRole},
     progress::Ticker,
@@ -28,8 +29,8 @@ enum Stage {
 struct Sighting<'a> {
     guest: &'a Guest,
     stage: Stage,
-    /// What its init has printed, each line without `morpho: `.
-    reports: Vec<String>,
+    /// Only the master's has entries.
+    roll: Roll,
 }
 
 impl Sighting<'_> {
@@ -44,7 +45,8 @@ impl Cluster<'_> {
         let (start, patience) = (Instant::now(), BOOT_PATIENCE.mul_f64(self.plan.slowdown()));
         let ticker = Ticker::new("still booting");
         loop {
-            let seen = self.look_after(Duration::from_secs(5)).await;
+            sleep(Duration::from_secs(5)).await;
+            let seen = self.look().await;
             if let Some((guest, how)) = seen.iter().find_map(|it| Some((it.guest, it.failure()?))) {
                 return self.blame(guest, how).await;
             }
@@ -68,32 +70,41 @@ impl Cluster<'_> {
     pub(super) async fn watch_job(&self) -> Error {
         let mut reported = Vec::new();
         loop {
-            let seen = self.look_after(Duration::from_secs(10)).await;
-            let master = seen.iter().find(|it| it.guest.role == GuestRole::Master);
-            if let Some(how) = master.and_then(Sighting::failure) {
-                return self.blame(self.plan.master(), how).await;
+            sleep(Duration::from_secs(10)).await;
+            let cluster = self.current().await;
+            let failed = cluster.failed_guests().await;
+            match failed.first() {
+                Some((guest, how)) if guest.role == GuestRole::Master => {
+                    return self.blame(guest, how).await;
+                }
+                // Unless a resize has replaced them just now.
+                Some((guest, how))
+                    if failed.len() == cluster.plan.workers().len()
+                        && cluster.plan == self.current().await.plan =>
+                {
+                    return self.blame(guest, how).await.context("no worker is left");
+                }
+                _ => {}
             }
-            let failure = |guest: &Guest| {
-                let own = seen.iter().find(|it| it.guest == guest).and_then(Sighting::failure);
-                own.map(Into::into).or_else(|| dropped_by_yarn(&master?.reports, guest))
-            };
-            let failed: Vec<_> =
-                self.plan.workers().iter().filter_map(|it| Some((it, failure(it)?))).collect();
-            if failed.len() == self.plan.workers().len() {
-                let (guest, how) = &failed[0];
-                return self.blame(guest, how).await.context("no worker is left");
-            }
-            for (guest, how) in failed {
-                if !reported.contains(&guest) {
-                    tracing::warn!(
-                        "{} on {} {how}; the job goes on without it",
-                        guest.name,
-                        guest.host
-                    );
-                    reported.push(guest);
+            for (Guest { name, host, .. }, how) in failed {
+                if !reported.contains(name) {
+                    tracing::warn!("{name} on {host} {how}; the job goes on without it");
+                    reported.push(name.clone());
                 }
             }
         }
+    }
+
+    /// With how each has failed. The master comes first.
+    pub(super) async fn failed_guests(&self) -> Vec<(&Guest, &'static str)> {
+        let seen = self.look().await;
+        let sighting = |guest: &Guest| seen.iter().find(|it| it.guest == guest);
+        let failure =
+            |guest: &Guest| match (sighting(guest).and_then(Sighting::failure), guest.role) {
+                (None, GuestRole::Worker) => sighting(self.plan.master())?.roll.trouble(guest),
+                (own, _) => own,
+            };
+        self.plan.vms.iter().filter_map(|guest| Some((guest, failure(guest)?))).collect()
     }
 
     pub(super) async fn is_whole(&self) -> Result<bool> {
@@ -107,7 +118,7 @@ impl Cluster<'_> {
         Ok(seen.iter().any(|it| it.guest.role == GuestRole::Master && it.stage == Stage::Started))
     }
 
-    async fn blame(&self, guest: &Guest, how: &str) -> Error {
+    pub(super) async fn blame(&self, guest: &Guest, how: &str) -> Error {
         let Guest { name, host, .. } = guest;
         match self.console(guest).await {
             Ok(console) if console.trim().is_empty() => {
@@ -121,8 +132,7 @@ impl Cluster<'_> {
     }
 
     /// A host that does not answer just now is no proof that its guests have failed.
-    async fn look_after(&self, pause: Duration) -> Vec<Sighting<'_>> {
-        tokio::time::sleep(pause).await;
+    async fn look(&self) -> Vec<Sighting<'_>> {
         let answers = join_all(self.used_hosts().map(|host| self.look_on(host))).await;
         answers.into_iter().flatten().flatten().collect()
     }
@@ -135,8 +145,9 @@ impl Cluster<'_> {
         let active = self.hosts.libvirt(host).await?.active().await?;
         let reports = self.hosts.ssh(host).await?.run(read).await?;
         let describe = |(guest, reports): (&'a Guest, &str)| {
-            let reports: Vec<String> = reports.lines().map(|it| it.trim().into()).collect();
-            let says = |word| reports.iter().any(|it| it.starts_with(word));
+            let says = |word| reports.lines().any(|it| it.starts_with(word));
+            let mut roll = Roll::default();
+            reports.lines().for_each(|report| roll.read(report));
             let stage = match active.iter().find(|(name, _)| *name == guest.name) {
                 None => Stage::Failed("has stopped"),
                 Some((_, true)) => Stage::Failed("is paused, as when its host's disk is full"),
@@ -144,18 +155,8 @@ impl Cluster<'_> {
                 _ if says("started") => Stage::Started,
                 _ => Stage::Booting,
             };
-            Sighting { guest, stage, reports }
+            Sighting { guest, stage, roll }
         };
         Ok(guests.into_iter().zip(reports.split("\n=\n")).map(describe).collect())
-    }
-}
-
-/// Why YARN gives a worker no tasks, going by the last that the master has said of it.
-fn dropped_by_yarn(reports: &[String], worker: &Guest) -> Option<String> {
-    let prefix = format!("node {} ", worker.hostname());
-    match reports.iter().rev().find_map(|line| line.strip_prefix(&prefix))? {
-        "RUNNING" => None,
-        "UNHEALTHY" => Some("is unhealthy to YARN, as when its scratch disk is full".into()),
-        _ => Some("has fallen silent".into()),
     }
 }

@@ -9,6 +9,9 @@ mod login;
 pub mod logs;
 mod probe;
 mod ready;
+mod resize;
+mod roll;
+pub mod rotate;
 mod seed;
 pub mod status;
 pub mod survey;
@@ -17,9 +20,10 @@ mod up;
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
-pub use claim::plan_live;
+pub use claim::{observed, plan_live};
 pub use clear::{attend, begin, kept_for_its_output, remove, start_over, take};
 pub use down::{Permissions, down};
+use itertools::Itertools;
 use morpho_testbed::Host;
 pub use probe::{Booted, boot_probes};
 pub use seed::hosts_file;
@@ -49,7 +53,12 @@ pub struct Cluster<'a> {
 
 impl<'a> Cluster<'a> {
     fn new(hosts: &'a Hosts, plan: Plan) -> Self {
-        let logins = plan.vms.iter().map(|guest| (guest.label.clone(), OnceCell::new())).collect();
+        let logins = plan
+            .vms
+            .iter()
+            .chain(&plan.retiring)
+            .map(|guest| (guest.label.clone(), OnceCell::new()))
+            .collect();
         Self { hosts, plan, logins, keys: OnceCell::new() }
     }
 
@@ -74,6 +83,12 @@ impl<'a> Cluster<'a> {
         Ok(Some(Self::new(hosts, plan)))
     }
 
+    /// With the workers that it has now, as far as the master host can say.
+    async fn current(&self) -> Self {
+        let found = Self::look_for(self.hosts, &self.plan.name).await;
+        found.ok().flatten().unwrap_or_else(|| Self::new(self.hosts, self.plan.clone()))
+    }
+
     /// By its label or its domain's name.
     pub fn guest(&self, name: &str) -> Result<&Guest> {
         let vms = &self.plan.vms;
@@ -87,8 +102,14 @@ impl<'a> Cluster<'a> {
     }
 
     fn used_hosts(&self) -> impl Iterator<Item = &'a Host> {
-        let used = |host: &&Host| self.plan.guests_on(&host.name).next().is_some();
-        self.hosts.testbed.hosts.iter().filter(used)
+        self.by_host(&self.plan.vms).into_iter().map(|(host, _)| host)
+    }
+
+    /// In the order of the file.
+    fn by_host<'g>(&self, guests: &'g [Guest]) -> Vec<(&'a Host, Vec<&'g Guest>)> {
+        let mut groups = guests.iter().into_group_map_by(|guest| guest.host.as_str());
+        let with_guests = |host: &'a Host| Some((host, groups.remove(host.name.as_str())?));
+        self.hosts.testbed.hosts.iter().filter_map(with_guests).collect()
     }
 
     /// The NameNode in the master guest, which only `emr` mode has.

@@ -10,8 +10,8 @@ shift 3
 # The group that shares the folder may remove the cluster.
 if [ -g . ]; then umask 002; fi
 
-if [ "$hypervisor" = lxc ]; then
-    mkdir root
+if [ "$hypervisor" = lxc ] && ! mountpoint -q root; then
+    mkdir -p root
     mount -o loop,ro "$image/root.img" root
 fi
 while [ $# -gt 0 ]; do

@@ -33,9 +33,9 @@ pub async fn boot_probes<'a>(
     request: &Request,
 ) -> Result<(Cluster<'a>, Vec<(&'a Host, Result<Booted>)>)> {
     let (cluster, image) = claim(task, None, request, Load::Nothing).await?;
-    let boot = async |host| {
+    let boot = async |host: &'a Host| {
         let start = Instant::now();
-        cluster.start_guests(host, &image).await?;
+        cluster.start_guests(host, cluster.plan.guests_on(&host.name).collect(), &image).await?;
         let confinement = or_stop(cluster.wait_for_init(host)).await?;
         Ok(Booted { seconds: start.elapsed().as_secs_f64(), confinement })
     };

@@ -4,33 +4,21 @@ use std::{collections::HashSet, time::Duration};
 
 use anyhow::{Result, bail};
 
-use super::Cluster;
+use super::{Cluster, roll::Roll};
 use crate::{
     plan::{Guest, Mode},
-    remote::script::Script,
+    remote::ssh::Listening,
     wait::{self, Seen},
 };
 
-/// The master guest's init prints this, and a host name, when a NodeManager registers.
-const JOINED: &str = "morpho: joined ";
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 impl Cluster<'_> {
-    pub(super) async fn wait_until_ready(&self) -> Result<()> {
+    pub(super) async fn wait_until_ready(&self, roll: &Listening<Roll>) -> Result<()> {
         let (master, patience) = (self.plan.master(), PATIENCE.mul_f64(self.plan.slowdown()));
-        let follow =
-            r#"tail -n +1 -F -s 0.05 "$1" 2>/dev/null & echo ready; cat >/dev/null; kill $!"#;
-        let follow =
-            Script::new("following the master's console", follow).arg(self.console_file(master)?);
-        let note = |joined: &mut HashSet<String>, line: &str| {
-            joined.extend(line.strip_prefix(JOINED).map(|name| name.trim().into()));
-        };
-        let via = self.hosts.ssh(self.hosts.testbed.master()).await?;
-        let console = via.listen(follow, HashSet::new(), note).await?;
-
         let mut missing = vec![master];
         let joined = wait::until("the guests", patience, async || {
-            missing = match self.not_yet_joined(&console.state()?).await {
+            missing = match self.not_yet_joined(&roll.state()?.joined).await {
                 Ok(missing) => missing,
                 Err(error) => return Ok(Seen::Not(error.to_string())),
             };

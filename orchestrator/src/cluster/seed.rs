@@ -20,27 +20,48 @@ pub enum Load {
     Nothing,
 }
 
-pub struct ClusterFiles<'a> {
-    plan: &'a Plan,
-    /// A fingerprint of what was asked for.
-    request: &'a str,
-    seed: Vec<u8>,
-    login_key: KeyPair,
-    host_key: KeyPair,
+/// The seed's files that hold the cluster's keys, which new workers must have too.
+pub const AUTHORIZED_KEY: &str = "ssh/authorized_keys";
+pub const HOST_KEY: &str = "ssh/host_key";
+
+pub struct ClusterFiles {
+    pub seed: Vec<u8>,
+    mark: String,
+    /// What another controller needs to find and enter the cluster: names, modes and contents.
+    for_master: Vec<(&'static str, u32, String)>,
 }
 
-impl<'a> ClusterFiles<'a> {
-    pub fn new(testbed: &Testbed, plan: &'a Plan, request: &'a str, load: Load) -> Result<Self> {
+impl ClusterFiles {
+    /// `request` is a fingerprint of what was asked for.
+    pub fn new(testbed: &Testbed, plan: &Plan, request: &str, load: Load) -> Result<Self> {
         let (login_key, host_key) = (KeyPair::generate()?, KeyPair::generate()?);
+        let files = Self::with_keys(testbed, plan, (&login_key.public, &host_key.private), load)?;
+        let for_master = vec![
+            (PLAN_FILE, PUBLIC, serde_json::to_string_pretty(plan)?),
+            (REQUEST_FILE, PUBLIC, request.into()),
+            (KEY_FILE, SECRET, login_key.private),
+            (KNOWN_HOSTS_FILE, PUBLIC, format!("{HOST_KEY_ALIAS} {}", host_key.public)),
+        ];
+        Ok(Self { for_master, ..files })
+    }
+
+    /// For a cluster whose master host has its folder.
+    pub fn with_keys(
+        testbed: &Testbed,
+        plan: &Plan,
+        (authorized, host_key): (&str, &str),
+        load: Load,
+    ) -> Result<Self> {
         let mut seed = Archive::new();
-        seed.add("ssh/authorized_keys", PUBLIC, &login_key.public);
-        seed.add("ssh/host_key", SECRET, &host_key.private);
+        seed.add(AUTHORIZED_KEY, PUBLIC, authorized);
+        seed.add(HOST_KEY, SECRET, host_key);
         seed.add("hosts", PUBLIC, hosts_file(testbed, Some(plan)));
         for role in [GuestRole::Master, GuestRole::Worker] {
             let files = guests::configuration(testbed, plan, role, &Settings::default());
             seed.add_folder(&format!("roles/{role}"), files);
         }
-        for guest in &plan.vms {
+        // The master comes last, so that a seed that has it is whole.
+        for guest in plan.vms.iter().chain(&plan.retiring).rev() {
             let address = format!("{}/{}", guest.address, testbed.network.subnet.prefix());
             let daemons = match load {
                 Load::Hadoop => guests::daemons(plan, guest.role).join(" "),
@@ -50,32 +71,28 @@ impl<'a> ClusterFiles<'a> {
             let line = format!("{name} {address} {mtu} {} {daemons}\n", guest.role);
             seed.add(&format!("guests/{}", guest.label), PUBLIC, line);
         }
-        Ok(Self { plan, request, seed: seed.finish(), login_key, host_key })
+        let mark =
+            serde_json::to_string(&FolderMark { format: plan::FORMAT, owner: plan.owner.clone() })?;
+        Ok(Self { seed: seed.finish(), mark, for_master: Vec::new() })
     }
 
-    /// The master host also keeps what another controller needs to find and enter the cluster.
-    pub fn folder_for(&self, host: &Host) -> Result<Vec<u8>> {
-        let mark = FolderMark { format: plan::FORMAT, owner: self.plan.owner.clone() };
+    pub fn folder_for(&self, host: &Host) -> Vec<u8> {
         let mut folder = Archive::new();
-        folder.add("morpho-cluster", PUBLIC, serde_json::to_string(&mark)?);
+        folder.add("morpho-cluster", PUBLIC, &self.mark);
         folder.add("seed.tar", SECRET, &self.seed);
         if host.has(Role::Master) {
-            folder.add(PLAN_FILE, PUBLIC, serde_json::to_string_pretty(self.plan)?);
-            folder.add(REQUEST_FILE, PUBLIC, self.request);
-            folder.add(KEY_FILE, SECRET, &self.login_key.private);
-            folder.add(
-                KNOWN_HOSTS_FILE,
-                PUBLIC,
-                format!("{HOST_KEY_ALIAS} {}", self.host_key.public),
-            );
+            self.for_master.iter().for_each(|(name, mode, text)| folder.add(name, *mode, text));
         }
-        Ok(folder.finish())
+        folder.finish()
     }
 }
 
 /// `/etc/hosts` for the experiment network, which has no DNS.
 pub fn hosts_file(testbed: &Testbed, plan: Option<&Plan>) -> String {
-    let guests = plan.into_iter().flat_map(|plan| &plan.vms).map(|it| (it.address, it.hostname()));
+    let guests = plan
+        .into_iter()
+        .flat_map(|plan| plan.vms.iter().chain(&plan.retiring))
+        .map(|it| (it.address, it.hostname()));
     let hosts = testbed.hosts.iter().map(|host| (host.address, host.name.clone()));
     let lines: String =
         guests.chain(hosts).map(|(address, name)| format!("{address} {name}\n")).collect();

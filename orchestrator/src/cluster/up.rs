@@ -14,7 +14,7 @@ use crate::{
     error::BadInput,
     image::Image,
     interrupt::or_stop,
-    plan::{self, Request, paths},
+    plan::{Guest, Request, paths},
     remote::{Hosts, for_each, script::Script},
     task::{Record, Task},
 };
@@ -26,8 +26,9 @@ pub async fn up<'a>(
     request: &Request,
 ) -> Result<Cluster<'a>> {
     let (cluster, image) = claim(task, input, request, Load::Hadoop).await?;
-    for_each(cluster.used_hosts(), async |host| cluster.start_guests(host, &image).await).await?;
-    or_stop(cluster.wait_until_ready()).await?;
+    let start = async |(host, guests)| cluster.start_guests(host, guests, &image).await;
+    for_each(cluster.by_host(&cluster.plan.vms), start).await?;
+    or_stop(async { cluster.wait_until_ready(&cluster.follow_roll().await?).await }).await?;
     Ok(cluster)
 }
 
@@ -57,16 +58,20 @@ pub async fn up_and_leave<'a>(
 }
 
 impl Cluster<'_> {
-    pub(super) async fn start_guests(&self, host: &Host, image: &Image) -> Result<()> {
+    pub(super) async fn start_guests(
+        &self,
+        host: &Host,
+        guests: Vec<&Guest>,
+        image: &Image,
+    ) -> Result<()> {
         let (hosts, plan) = (self.hosts, &self.plan);
         let script = Script::new("making scratch disks", include_str!("prepare.sh"))
             .args([paths::cluster(host, &plan.name), paths::image(host, &image.id)])
             .arg(plan.hypervisor)
-            .args(plan.guests_on(&host.name).map(|guest| &guest.label));
+            .args(guests.iter().map(|guest| &guest.label));
         hosts.ssh(host).await?.run(script).await?;
         let libvirt = hosts.libvirt(host).await?;
-        let start =
-            async |guest: &plan::Guest| libvirt.start(plan.hypervisor.into(), &guest.name).await;
-        for_each(plan.guests_on(&host.name), start).await.map(drop)
+        let start = async |guest: &Guest| libvirt.start(plan.hypervisor.into(), &guest.name).await;
+        for_each(guests, start).await.map(drop)
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use morpho_testbed::{Bytes, Host};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Hdfs, check_is_new};
 use crate::{
@@ -30,7 +30,7 @@ pub struct Chosen<'a> {
     pub confine: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Written {
     pub path: HdfsPath,
     pub bytes: Bytes,

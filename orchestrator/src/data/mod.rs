@@ -17,7 +17,7 @@ use futures::{TryStreamExt, stream};
 pub use generate::generate;
 pub use get::get;
 pub use layout::{Options, Written};
-pub use put::put;
+pub use put::{MOST_FILES, put};
 
 use self::inspect::{CHOSEN_HOSTS, REQUESTS};
 use crate::{

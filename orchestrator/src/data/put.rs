@@ -28,7 +28,7 @@ use crate::{
 const UPLOADS_PER_HOST: usize = 16;
 
 /// A NameNode needs about a GiB of heap for so many.
-const MOST_FILES: usize = 2_000_000;
+pub const MOST_FILES: usize = 2_000_000;
 
 struct Source {
     local: PathBuf,

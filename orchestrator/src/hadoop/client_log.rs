@@ -1,5 +1,9 @@
 //! Follows a MapReduce client's log, line by line.
 
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
 /// Enough of a stack trace to show the cause and the user's own frames.
 const ERROR_LINES: usize = 12;
 
@@ -7,14 +11,34 @@ const ERROR_LINES: usize = 12;
 pub struct ClientLog {
     /// The `TIMESTAMP_NUMBER` that each submitted application shares with its tasks.
     pub applications: Vec<String>,
-    /// Such as `map 50% reduce 0%`.
-    pub progress: Option<String>,
+    pub progress: Option<Progress>,
     /// Why the first job that failed did so. Grep, for one, exits 0 after a failed job.
     failed_job: Vec<String>,
     failed_task: Vec<String>,
     /// What the client itself threw.
     exception: Vec<String>,
     continuing: Option<Part>,
+}
+
+/// In percent.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    pub map: u8,
+    pub reduce: u8,
+}
+
+impl Progress {
+    fn read(message: &str) -> Option<Self> {
+        let (map, reduce) =
+            message.strip_prefix("map ")?.strip_suffix('%')?.split_once("% reduce ")?;
+        Some(Self { map: map.parse().ok()?, reduce: reduce.parse().ok()? })
+    }
+}
+
+impl fmt::Display for Progress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "map {}% reduce {}%", self.map, self.reduce)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -34,8 +58,8 @@ impl ClientLog {
         let message = line.split_once(": ").unwrap_or_default().1.trim();
         if let Some(id) = message.strip_prefix("Submitted application application_") {
             self.applications.push(id.into());
-        } else if message.starts_with("map ") {
-            self.progress = Some(message.into());
+        } else if let Some(progress) = Progress::read(message) {
+            self.progress = Some(progress);
         } else if message.starts_with("Task Id : ") && message.ends_with("FAILED") {
             self.failed_task.clear();
             self.add(Part::Task, message);
@@ -99,7 +123,7 @@ Error: java.io.IOException: bad record
 2027-01-02 08:00:05,000 INFO mapreduce.Job: Job job_17_0002 completed successfully",
         );
         assert_eq!(log.applications, ["17_0001", "17_0002"]);
-        assert_eq!(log.progress.as_deref(), Some("map 100% reduce 100%"));
+        assert_eq!(log.progress, Some(Progress { map: 100, reduce: 100 }));
         assert!(log.has_failed_job());
         assert!(log.failure().ends_with("bad record\n\tat Mine.map(Mine.java:9)"));
     }

@@ -18,8 +18,11 @@ use crate::{
 };
 
 /// Where a guest's init puts the folder for its role.
-const CONF: &str = "/run/morpho/conf";
+pub const CONF: &str = "/run/morpho/conf";
 pub const LOGS: &str = "/scratch/logs";
+/// In the master's configuration folder: the workers that YARN, and the guests' HDFS, are to let go.
+pub const RETIRED_NAMES: &str = "retired-names";
+pub const RETIRED_ADDRESSES: &str = "retired-addresses";
 /// A finished application master lingers for five seconds, and must not hold up the next job.
 const APPLICATION_MASTERS: u32 = 2;
 const HEAP_SHARE_OF_CONTAINER: f64 = 0.75;
@@ -53,6 +56,7 @@ pub fn configuration(
     let (topology, locality) = locality(testbed, plan);
     let is_fast = plan.tuning == Tuning::Fast;
     let mut parts = vec![yarn(plan, role), mapreduce(plan), locality];
+    parts.extend((role == GuestRole::Master).then(|| membership(plan)));
     parts.extend(is_fast.then(|| tuning::cluster(plan, role)));
     let all =
         parts.iter().chain([overrides]).fold(file_system(testbed, plan), Settings::overridden_by);
@@ -68,8 +72,23 @@ pub fn configuration(
     }
     files.extend(settings::common_files(testbed));
     files.extend(is_fast.then(|| (tuning::LEAN_FILE.into(), String::new())));
+    if role == GuestRole::Master {
+        files.extend([RETIRED_NAMES, RETIRED_ADDRESSES].map(|name| (name.into(), String::new())));
+    }
     files.extend(topology.map(|table| (TOPOLOGY_FILE.into(), table)));
     files
+}
+
+/// What lets workers come and go.
+fn membership(plan: &Plan) -> Settings {
+    let settings = Settings::default()
+        .set("yarn.resourcemanager.nodes.exclude-path", format!("{CONF}/{RETIRED_NAMES}"))
+        .set("dfs.hosts.exclude", format!("{CONF}/{RETIRED_ADDRESSES}"))
+        .set("dfs.namenode.decommission.interval", "3s");
+    match plan.rotate {
+        true => settings.set("yarn.scheduler.app-placement-allocator.class", "morpho.HeldMaps"),
+        false => settings,
+    }
 }
 
 fn file_system(testbed: &Testbed, plan: &Plan) -> Settings {
@@ -96,7 +115,9 @@ fn locality(testbed: &Testbed, plan: &Plan) -> (Option<String>, Settings) {
             (Some(hosts::topology(testbed)), settings)
         }
         Mode::Emr => {
-            let table = plan.vms.iter().map(|guest| format!("{} /{}\n", guest.address, guest.rack));
+            // Every address, since a worker may be added anywhere.
+            let lines = |host| testbed.pool(host).map(move |it| format!("{it} /{}\n", host.rack));
+            let table = testbed.guest_hosts().flat_map(lines);
             (Some(table.collect()), settings::table_mapping(CONF))
         }
         Mode::Blind | Mode::Remote => (None, no_node_delay),

@@ -3,12 +3,13 @@
 use std::{fmt::Display, net::Ipv4Addr};
 
 use morpho_testbed::{Bytes, Testbed};
+use serde::{Deserialize, Serialize};
 
 use super::Files;
 use crate::{plan::Tuning, xml::element};
 
 /// Properties in the order in which they were set, because Hadoop lets the last alias win.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Settings(Vec<(String, String)>);
 
 /// A property must be in the file that is read after its default. The first match counts.

@@ -1,6 +1,9 @@
 //! One run of a Hadoop client in the master guest: a workload, a copy or a generator.
 
-use std::{net::SocketAddrV4, path::PathBuf};
+use std::{
+    net::SocketAddrV4,
+    path::{Path, PathBuf},
+};
 
 use morpho_testbed::Bytes;
 use serde::{Deserialize, Serialize};
@@ -52,6 +55,13 @@ pub enum Jar {
     Tests,
     /// A file on the controller.
     Local(PathBuf),
+    /// Hadoop's, with these files on the controller for its tasks.
+    Streaming(Vec<PathBuf>),
+}
+
+/// Where the client finds such a file.
+pub fn shipped_as(file: &Path) -> String {
+    format!("files/{}", file.file_name().unwrap_or_default().display())
 }
 
 /// A path in a particular HDFS.

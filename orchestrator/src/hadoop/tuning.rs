@@ -97,6 +97,8 @@ fn task_jvms(plan: &Plan, more: &str) -> Settings {
 pub fn job(plan: &Plan, step: &Step) -> Settings {
     // A user's classes may keep state in static fields, and expect each task to start afresh.
     let reuses_jvms = match step.settings.get(TASKS_PER_JVM) {
+        // Its commands must start in their container's folder.
+        _ if matches!(step.jar, Jar::Streaming(_)) => false,
         Some(tasks) => tasks.trim() != "1",
         None => !matches!(step.jar, Jar::Local(_)),
     };

@@ -1,13 +1,18 @@
 //! The jobs that users run, and the client command for each.
 
-use std::path::PathBuf;
+use std::{
+    path::{Path, PathBuf},
+    slice,
+};
 
+use itertools::Itertools;
 use morpho_testbed::Testbed;
+use serde::{Deserialize, Serialize};
 
 use super::{
     Files,
     settings::Settings,
-    step::{Emits, Jar, Location, Reads, Step},
+    step::{Emits, Jar, Location, Reads, Step, shipped_as},
 };
 use crate::{
     blocks::BlockMap,
@@ -16,10 +21,13 @@ use crate::{
         Layout,
         tasks::{self, Reader},
     },
-    plan::{Guest, Mode, Plan},
+    plan::{Mode, Plan},
 };
 
-#[derive(Clone, Debug)]
+pub const STREAMING_CLASS: &str = "org.apache.hadoop.streaming.HadoopStreaming";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase", deny_unknown_fields)]
 pub enum Workload {
     WordCount,
     Sort,
@@ -32,11 +40,21 @@ pub enum Workload {
     Jar {
         file: PathBuf,
         class: Option<String>,
+        #[serde(default)]
         arguments: Vec<String>,
+    },
+    /// Commands that read and write lines.
+    Streaming {
+        mapper: String,
+        combiner: Option<String>,
+        reducer: Option<String>,
+        /// Each task has them in its folder.
+        #[serde(default)]
+        files: Vec<PathBuf>,
     },
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
     pub workload: Workload,
     pub input: HdfsPath,
@@ -57,6 +75,24 @@ impl Workload {
             Self::Dfsio => "dfsio",
             Self::Grep { .. } => "grep",
             Self::Jar { .. } => "jar",
+            Self::Streaming { .. } => "streaming",
+        }
+    }
+
+    /// Those on the controller that it needs.
+    pub fn files(&self) -> &[PathBuf] {
+        match self {
+            Self::Jar { file, .. } => slice::from_ref(file),
+            Self::Streaming { files, .. } => files,
+            _ => &[],
+        }
+    }
+
+    pub fn move_files(&mut self, to: impl Fn(&Path) -> PathBuf) {
+        match self {
+            Self::Jar { file, .. } => *file = to(file),
+            Self::Streaming { files, .. } => files.iter_mut().for_each(|file| *file = to(file)),
+            _ => {}
         }
     }
 
@@ -64,7 +100,7 @@ impl Workload {
         match self {
             Self::WordCount | Self::Grep { .. } | Self::Dfsio => Emits::Little,
             Self::Sort | Self::TeraSort => Emits::All,
-            Self::Jar { .. } => Emits::Unknown,
+            Self::Jar { .. } | Self::Streaming { .. } => Emits::Unknown,
         }
     }
 }
@@ -87,7 +123,10 @@ impl Job {
             settings = settings.set("dfs.replication", "${env.MORPHO_REPLICATION-1}");
         }
         let mut files = Files::new();
-        if plan.mode == Mode::Morpho {
+        if plan.rotate {
+            // A reducer would keep a worker at work that has been replaced.
+            settings = settings.set("mapreduce.job.reduce.slowstart.completedmaps", 1);
+        } else if plan.mode == Mode::Morpho {
             settings = settings.set("fs.hdfs.impl", "morpho.PlannedFileSystem");
             files.push(("readers.tsv".into(), readers(testbed, plan, blocks)));
         }
@@ -115,6 +154,24 @@ impl Job {
                 (Jar::Local(file.clone()), class.clone()),
                 with_paths(arguments, &paths[0], &paths[1]),
             ),
+            Workload::Streaming { mapper, combiner, reducer, files } => {
+                let shipped = files.iter().map(|it| shipped_as(it)).join(",");
+                let options = [
+                    ("-files", Some(&shipped).filter(|it| !it.is_empty())),
+                    ("-input", Some(&paths[0])),
+                    ("-output", Some(&paths[1])),
+                    ("-mapper", Some(mapper)),
+                    ("-combiner", combiner.as_ref()),
+                    ("-reducer", reducer.as_ref()),
+                ];
+                let given = options
+                    .into_iter()
+                    .filter_map(|(name, value)| Some([name.into(), value?.clone()]));
+                (
+                    (Jar::Streaming(files.clone()), Some(STREAMING_CLASS.into())),
+                    given.flatten().collect(),
+                )
+            }
         };
         Step {
             name: "job",
@@ -132,10 +189,7 @@ impl Job {
 /// it before those that name its host, so it reads its local blocks first. What an idle worker
 /// then takes from another was not local in any case.
 fn readers(testbed: &Testbed, plan: &Plan, input: &BlockMap) -> String {
-    let position = |guest: &Guest| testbed.hosts.iter().position(|host| host.name == guest.host);
-    // A cluster that is up may have a host that has since left the file.
-    let (workers, hosts): (Vec<_>, Vec<_>) =
-        plan.workers().iter().filter_map(|it| Some((it, position(it)?))).unzip();
+    let (workers, hosts): (Vec<_>, Vec<_>) = plan.worker_hosts(testbed).unzip();
     let mut readers = tasks::assign(&Layout::new(testbed, Some(input)), input, &hosts).into_iter();
     let mut text = String::new();
     for file in &input.files {

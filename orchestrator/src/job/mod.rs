@@ -4,21 +4,23 @@ mod input;
 mod phases;
 mod reach;
 mod resume;
+mod rotation;
 mod store;
+mod validate;
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-pub use input::{has_mirror, make_mirror, source};
+pub use input::{Input, has_mirror, make_mirror, source};
 pub use store::store_kept;
+pub use validate::{LARGEST_FILES, validate, validate_files};
 
 use self::{
-    input::Input,
     phases::{Clock, Run},
     resume::Earlier,
 };
 use crate::{
-    cluster::{self, Cluster},
+    cluster::{self, Cluster, rotate::Census},
     counters::Span,
     data::{self, Hdfs},
     error::refuse,
@@ -29,10 +31,13 @@ use crate::{
     interrupt::or_stop,
     names::HdfsPath,
     plan::{Mode, Request},
+    progress::{self, Event},
     remote::Hosts,
     task::{self, Record},
     trial::{Phase, Trial},
 };
+
+pub const USUAL_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 pub enum Target<'a> {
     /// A cluster for this job alone.
@@ -41,13 +46,16 @@ pub enum Target<'a> {
     Existing { cluster: Box<Cluster<'a>>, owner: String },
 }
 
-/// Is shown a run's cluster at two moments. What it does then is in no phase.
+/// Is shown a run's cluster at a few moments. What it does then is in no phase.
 pub trait Witness {
     /// The guests are up, and have not been given work.
     async fn before(&mut self, _: &Cluster<'_>) {}
 
     /// The output is stored. `applications` are the job's own, without `emr` mode's copies.
     async fn after(&mut self, _: &Cluster<'_>, _work: &HdfsPath, _applications: &[String]) {}
+
+    /// The job has ended so. Nothing has been cleared away yet, so a later run still picks it up.
+    fn ended(&mut self, _: &Result<Trial>) {}
 }
 
 pub struct Unwatched;
@@ -56,10 +64,10 @@ impl Witness for Unwatched {}
 
 /// Also returns when each phase ran, in seconds since 1970. `deadline` bounds each of the copy in,
 /// the job and the copy out.
-pub async fn run(
-    hosts: &Hosts,
-    job: &Job,
-    target: &Target<'_>,
+pub async fn run<'a>(
+    hosts: &'a Hosts,
+    job: &'a Job,
+    target: &Target<'a>,
     deadline: Duration,
     witness: &mut impl Witness,
 ) -> Result<(Trial, Vec<(Phase, Span)>)> {
@@ -89,24 +97,27 @@ pub async fn run(
         is_new?;
     }
 
+    let census = Census::new();
     let mut run =
-        Run { task: &task, job, input, lasting, fingerprint, replication, deadline, clock };
+        Run { task: &task, job, input, lasting, fingerprint, replication, deadline, clock, census };
     let work = async {
-        let mut trial = match earlier {
-            Earlier::Nothing => return run.afresh(target, witness).await,
-            Earlier::Running(cluster) => run.on(&cluster, None, witness).await?,
-            Earlier::Finished(mut trial) => {
-                store::store(&task, None, deadline).await?;
-                trial.phases.store = run.clock.lap(Phase::Store);
-                *trial
+        let mut ended = match earlier {
+            Earlier::Nothing => run.afresh(target, witness).await,
+            Earlier::Running(cluster) => {
+                progress::tell(Event::Claimed);
+                run.on(&cluster, None, witness).await.map(resume::picked_up)
             }
+            Earlier::Finished(trial) => run.only_store(*trial).await.map(resume::picked_up),
         };
-        trial.caveats.push(resume::CAVEAT.into());
-        Ok(trial)
+        ended.iter_mut().for_each(|trial| trial.total_seconds = trial.phases.total());
+        witness.ended(&ended);
+        progress::tell(Event::Began(Phase::Down));
+        ended
     };
     let mut trial = cluster::attend(&task, work).await?;
     trial.phases.down = trial.phases.up.map(|_| run.clock.lap(Phase::Down));
     trial.total_seconds = trial.phases.total();
+    rotation::count_guests(&mut trial, &run.census);
     Ok((trial, run.clock.laps))
 }
 
@@ -132,8 +143,16 @@ async fn check<'a>(hosts: &'a Hosts, job: &Job, mode: Mode) -> Result<(Hdfs<'a>,
     Ok((lasting, input, replication))
 }
 
-impl Run<'_, '_> {
-    async fn afresh(&mut self, target: &Target<'_>, witness: &mut impl Witness) -> Result<Trial> {
+impl<'a> Run<'_, 'a> {
+    async fn only_store(&mut self, mut trial: Trial) -> Result<Trial> {
+        progress::tell(Event::Claimed);
+        store::store(self.task, None, self.deadline).await?;
+        trial.phases.store = self.clock.lap(Phase::Store);
+        Ok(trial)
+    }
+
+    async fn afresh(&mut self, target: &Target<'a>, witness: &mut impl Witness) -> Result<Trial> {
+        progress::tell(Event::Began(Phase::Up));
         if self.lasting.instance == Instance::External && !self.job.is_mirrored {
             // On EMR the input is in the external store to begin with, so this is not timed.
             let start = Instant::now();

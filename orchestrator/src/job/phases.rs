@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     blocks::BlockMap,
-    cluster::Cluster,
+    cluster::{Cluster, rotate::Census},
     counters::Span,
     data::{Hdfs, inspect},
     hadoop::{
@@ -23,6 +23,7 @@ use crate::{
     local, measure,
     names::HdfsPath,
     plan::{Mode, Plan, sizing},
+    progress::{self, Event},
     remote::ssh::Lost,
     task::{self, Stage, Task},
     trial::{self, Phase, Phases, Trial},
@@ -83,12 +84,13 @@ pub struct Run<'t, 'a> {
     pub replication: u16,
     pub deadline: Duration,
     pub clock: Clock,
+    pub census: Census,
 }
 
-impl Run<'_, '_> {
+impl<'a> Run<'_, 'a> {
     pub async fn on(
         &mut self,
-        cluster: &Cluster<'_>,
+        cluster: &Cluster<'a>,
         up: Option<f64>,
         witness: &mut impl Witness,
     ) -> Result<Trial> {
@@ -134,7 +136,7 @@ impl Run<'_, '_> {
 
     async fn in_place(
         &mut self,
-        cluster: &Cluster<'_>,
+        cluster: &Cluster<'a>,
         work: &HdfsPath,
         trial: &mut Trial,
     ) -> Result<Vec<String>> {
@@ -144,6 +146,7 @@ impl Run<'_, '_> {
             // In `remote` mode the job reads the external HDFS's copy, whose blocks are others.
             false => &inspect::job_input(&lasting.namenode, &job.input).await?,
         };
+        progress::tell(Event::Began(Phase::Job));
         self.begin(cluster, read, trial).await?;
         let (source, output) = (lasting.namenode.location(&job.input), work.join(OUTPUT));
         let step = job.step(
@@ -152,7 +155,11 @@ impl Run<'_, '_> {
             (&source, &input.blocks),
             &lasting.namenode.location(&output),
         );
-        let applications = cluster.run_step(work, &step, self.deadline).await?;
+        let applications;
+        (applications, self.census) = match cluster.plan.rotate {
+            true => Box::pin(self.rotating(cluster, (work, &step), trial)).await?,
+            false => (cluster.run_step(work, &step, self.deadline).await?, Census::new()),
+        };
         trial.phases.job = self.clock.lap(Phase::Job);
 
         reach_stage(self.task, Stage::Unnamed(output), Some(trial)).await;
@@ -172,13 +179,14 @@ impl Run<'_, '_> {
 
     async fn with_copies(
         &mut self,
-        cluster: &Cluster<'_>,
+        cluster: &Cluster<'a>,
         work: &HdfsPath,
         trial: &mut Trial,
     ) -> Result<Vec<String>> {
         let (job, lasting, plan, hosts) = (self.job, &self.lasting, &cluster.plan, cluster.hosts);
         let temporary = cluster.temporary_hdfs().await?;
         let original = inspect::job_input(&lasting.namenode, &job.input).await?;
+        progress::tell(Event::Began(Phase::Load));
         self.begin(cluster, &original, trial).await?;
         let (folder, output) = (work.join("input"), work.join(OUTPUT));
         let source = temporary.location(&folder.join(job.input.name()));
@@ -192,6 +200,7 @@ impl Run<'_, '_> {
         input::check_copy(&original, &loaded)?;
         trial.phases.load = Some(self.clock.lap(Phase::Load));
 
+        progress::tell(Event::Began(Phase::Job));
         let step = job.step(&hosts.testbed, plan, (&source, &loaded), &temporary.location(&output));
         let applications = cluster.run_step(work, &step, self.deadline).await?;
         trial.phases.job = self.clock.lap(Phase::Job);
@@ -247,6 +256,8 @@ fn new_trial(plan: &Plan, job: &Job, up: Option<f64>) -> Trial {
         input_bytes: None,
         load_bytes: None,
         store_bytes: None,
+        peak_guests: None,
+        guest_seconds: None,
         caveats: Vec::new(),
     }
 }

@@ -2,13 +2,14 @@
 
 use std::net::SocketAddrV4;
 
-use anyhow::{Error, Result, bail};
+use anyhow::{Error, Result, anyhow, bail};
 use itertools::Itertools;
 
 use crate::{
     blocks::BlockMap,
     cluster::Cluster,
     data::Hdfs,
+    hadoop::workload::STREAMING_CLASS,
     interrupt::{self, or_stop},
 };
 
@@ -47,6 +48,12 @@ pub async fn check(cluster: &Cluster<'_>, hdfs: &Hdfs<'_>, blocks: &BlockMap) ->
 /// Adds what is wrong with the guests' disks or with `hdfs`, if anything is, to a job's failure.
 pub async fn diagnose(cluster: &Cluster<'_>, hdfs: &Hdfs<'_>, failure: Error) -> Error {
     let text = format!("{failure:#}");
+    if text.contains(&format!("main class {STREAMING_CLASS}")) {
+        return anyhow!(
+            "the image has no Hadoop Streaming, which only Apache's tarball brings; name that as `hadoop` \
+             in the testbed file, and run `morpho-orch image install`"
+        );
+    }
     if OUT_OF_SPACE.iter().any(|sign| text.contains(sign)) {
         let workers = cluster.plan.workers();
         let named = workers.iter().find(|it| text.contains(&it.hostname()));

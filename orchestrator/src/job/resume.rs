@@ -1,6 +1,6 @@
 //! Decides what becomes of the job that an earlier `run` to the same output left.
 
-use std::fs;
+use std::{fs, path::PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -9,13 +9,18 @@ use crate::{
     cluster::{self, Cluster},
     data::Hdfs,
     error::refuse,
-    hadoop::workload::{Job, Workload},
+    hadoop::workload::Job,
     task::{self, Stage, Task},
     trial::Trial,
 };
 
 pub const CAVEAT: &str =
     "it was picked up from a command that had ended, so its times are not those of a whole run";
+
+pub fn picked_up(mut trial: Trial) -> Trial {
+    trial.caveats.push(CAVEAT.into());
+    trial
+}
 
 pub enum Earlier<'a> {
     /// Nothing that is of use.
@@ -27,18 +32,16 @@ pub enum Earlier<'a> {
 
 /// Equal for commands that ask for the same of the same blocks.
 pub fn fingerprint(job: &Job, target: &Target, input: &Input) -> Result<String> {
-    let jar = match &job.workload {
-        Workload::Jar { file, .. } => task::fingerprint(
-            fs::read(file).with_context(|| format!("reading {}", file.display()))?,
-        ),
-        _ => String::new(),
+    let digest = |file: &PathBuf| {
+        fs::read(file).map(task::fingerprint).with_context(|| format!("reading {}", file.display()))
     };
+    let files = job.workload.files().iter().map(digest).collect::<Result<String>>()?;
     let cluster = match target {
         Target::New(request) => serde_json::to_string(request)?,
         Target::Existing { cluster, .. } => cluster.plan.name.to_string(),
     };
     let blocks: Vec<_> = input.blocks.blocks().map(|block| (block.id.0, block.size.0)).collect();
-    Ok(task::fingerprint(format!("{job:?} {jar} {cluster} {blocks:?}")))
+    Ok(task::fingerprint(format!("{job:?} {files} {cluster} {blocks:?}")))
 }
 
 pub async fn look<'a>(

@@ -14,9 +14,10 @@ use crate::{
     interrupt::or_stop,
     local,
     names::{ClusterName, HdfsPath},
+    progress::{self, Event},
     remote::Hosts,
     task::{self, Job, Record, Stage, Task},
-    trial::Trial,
+    trial::{Phase, Trial},
 };
 
 /// Where a job writes, in its work folder.
@@ -41,6 +42,7 @@ pub async fn store(
     cluster: Option<&Cluster<'_>>,
     deadline: Duration,
 ) -> Result<Copied> {
+    progress::tell(Event::Began(Phase::Store));
     let record = task.record();
     let job = record.job.as_ref().context("the task has no job")?;
     let lasting = Hdfs::open(task.hosts, job.hdfs).await?;

@@ -4,6 +4,7 @@ mod baselines;
 pub mod data;
 mod flow;
 mod graph;
+pub mod itinerary;
 mod layout;
 mod locality;
 pub mod predict;

@@ -26,6 +26,20 @@ pub struct Prediction {
     pub read_on_host: Vec<Bytes>,
 }
 
+impl Prediction {
+    /// What is still read from afar is taken to come from as far as before.
+    pub fn raise_host_local(&mut self, share: f64) {
+        let ByDistance { host_local, rack_local, cross_rack } = self.shares;
+        let left = (1.0 - share) / (1.0 - host_local);
+        self.shares = ByDistance {
+            host_local: share,
+            rack_local: rack_local * left,
+            cross_rack: cross_rack * left,
+        };
+        self.cost.mcost = Bytes((self.cost.mcost.0 as f64 * left) as u64);
+    }
+}
+
 /// The host-local flow for these workers. It counts in parts of a byte, one for each worker, so
 /// that a worker's share is a whole number of them: the input's size.
 pub(super) fn local_flow<'a>(layout: &'a Layout, workers: &[HostIndex]) -> Flow<'a> {
@@ -37,7 +51,7 @@ pub(super) fn local_flow<'a>(layout: &'a Layout, workers: &[HostIndex]) -> Flow<
     )
 }
 
-fn tally(items: impl Iterator<Item = usize>, kinds: usize) -> Vec<u64> {
+pub fn tally(items: impl Iterator<Item = usize>, kinds: usize) -> Vec<u64> {
     let mut counts = vec![0; kinds];
     items.for_each(|item| counts[item] += 1);
     counts

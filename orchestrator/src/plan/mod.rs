@@ -5,10 +5,13 @@ pub mod domain;
 pub mod explain;
 pub mod network;
 pub mod observed;
+pub mod options;
 pub mod paths;
 mod pinning;
 mod planner;
+pub mod resize;
 mod room;
+pub mod rotation;
 mod site;
 pub mod sizing;
 #[cfg(test)]
@@ -16,12 +19,19 @@ mod tests;
 
 use std::{collections::BTreeSet, fmt, net::Ipv4Addr};
 
-use morpho_testbed::{Bytes, Hypervisor};
-pub use planner::plan;
+use morpho_testbed::{Bytes, Hypervisor, Testbed};
+pub use planner::{check_fits, plan};
 use serde::{Deserialize, Serialize};
 
-use self::explain::{Alternative, PassedOver, Reason};
-use crate::{distance::ByDistance, names::ClusterName, placement::predict::Cost};
+use self::{
+    explain::{Alternative, PassedOver, Reason},
+    rotation::Rotation,
+};
+use crate::{
+    distance::ByDistance,
+    names::{ClusterName, HdfsPath},
+    placement::{HostIndex, predict::Cost},
+};
 
 /// The version of a stored plan, and of the marks on domains.
 pub const FORMAT: u32 = 1;
@@ -114,7 +124,8 @@ pub struct Request {
     pub scratch: Option<Bytes>,
     /// Keeps workers off all other hosts.
     pub only_hosts: Option<BTreeSet<String>>,
-    /// Whether to work out what the other policies would give, too.
+    pub rotate: bool,
+    /// Whether to work out what the other policies, and rotation, would give too.
     pub compare: bool,
 }
 
@@ -134,6 +145,7 @@ impl Request {
             reducers: None,
             scratch: None,
             only_hosts: None,
+            rotate: false,
             compare: false,
         }
     }
@@ -157,6 +169,21 @@ pub struct Plan {
     pub reduce_slots: u32,
     /// The master comes first.
     pub vms: Vec<Guest>,
+    /// Workers that are to be removed. A new one is among them too, until it has joined.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub retiring: Vec<Guest>,
+    /// How many have been removed. YARN remembers them, so their names are not used again.
+    #[serde(default)]
+    pub retired: u32,
+    /// What the workers were placed near.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<HdfsPath>,
+    /// Whether a job's workers move on to other data hosts.
+    #[serde(default)]
+    pub rotate: bool,
+    /// What that gives, or would give.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rotation: Option<Rotation>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub predicted: Option<ByDistance<f64>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -220,20 +247,41 @@ impl Plan {
         self.reduce_slots * self.workers().len() as u32
     }
 
+    /// They were made for other workers than it has now.
+    pub fn forget_predictions(&mut self) {
+        (self.predicted, self.cost, self.rotation) = (None, None, None);
+        (self.alternatives, self.passed_over, self.notes) = Default::default();
+        self.vms.iter_mut().for_each(|guest| guest.reason = None);
+    }
+
+    /// Each worker's host, unless that has since left the file.
+    pub fn worker_hosts<'a>(
+        &'a self,
+        testbed: &'a Testbed,
+    ) -> impl Iterator<Item = (&'a Guest, HostIndex)> {
+        let position =
+            |guest: &Guest| testbed.hosts.iter().position(|host| host.name == guest.host);
+        self.workers().iter().filter_map(move |guest| Some((guest, position(guest)?)))
+    }
+
     pub fn guests_on<'a>(&'a self, host: &'a str) -> impl Iterator<Item = &'a Guest> {
         self.vms.iter().filter(move |guest| guest.host == host)
     }
 
     /// Roughly how much slower than real hardware the guests are. Deadlines grow by this.
     pub fn slowdown(&self) -> f64 {
-        let emulation = if self.hypervisor == Hypervisor::Qemu { 10.0 } else { 1.0 };
-        emulation / self.workers()[0].vcpu_quota.unwrap_or(1.0)
+        self.workers()[0].slowdown(self.hypervisor)
     }
 }
 
 impl Guest {
     pub fn hostname(&self) -> String {
         format!("morpho-{}", self.label)
+    }
+
+    fn slowdown(&self, hypervisor: Hypervisor) -> f64 {
+        let emulation = if hypervisor == Hypervisor::Qemu { 10.0 } else { 1.0 };
+        emulation / self.vcpu_quota.unwrap_or(1.0)
     }
 }
 
@@ -259,6 +307,7 @@ display_as_serialized!(
     GuestRole,
     crate::hadoop::hosts::Instance,
     crate::hadoop::step::Generated,
+    crate::queue::wire::State,
     crate::stats::Verdict,
     crate::trial::Phase,
     crate::trial::record::FlawKind

@@ -44,3 +44,21 @@ pub struct Mark {
     pub role: GuestRole,
     pub address: Ipv4Addr,
 }
+
+/// The hosts once some clusters have gone. How much disk and memory that frees is not known.
+pub fn without(observed: &Observed, goes: impl Fn(&ClusterName) -> bool) -> Observed {
+    let (mut after, mut has_changed) = (observed.clone(), false);
+    for host in after.values_mut() {
+        if host
+            .domains
+            .extract_if(.., |it| it.mark.as_ref().is_some_and(|mark| goes(&mark.cluster)))
+            .count()
+            > 0
+        {
+            (host.free_disk, has_changed) = (None, true);
+        }
+    }
+    // Emulated hosts share theirs.
+    after.values_mut().filter(|_| has_changed).for_each(|host| host.available_memory = None);
+    after
+}

@@ -10,6 +10,7 @@ use super::{
     FORMAT, Guest, GuestRole, Mode, Plan, Policy, Request,
     explain::{Alternative, PassedOver, Reason},
     observed::Observed,
+    rotation::Rotation,
     site::Site,
     sizing::{self, Size},
 };
@@ -40,6 +41,11 @@ pub fn plan(
         refuse!(
             "VM type `{}` limits its disk, which lxc cannot do; use kvm or qemu",
             request.vm_type
+        );
+    }
+    if request.rotate && request.mode != Mode::Morpho {
+        refuse!(
+            "--rotate moves workers to the data, which only morpho mode knows of; drop it or --mode"
         );
     }
     let layout = Layout::new(testbed, input);
@@ -75,14 +81,14 @@ pub fn plan(
     let reads_elsewhere =
         request.mode == Mode::Remote && testbed.with_role(Role::ExternalStorage).next().is_some();
     let reads_in_place = layout.size > Bytes::ZERO && request.mode != Mode::Emr && !reads_elsewhere;
-    let prediction = reads_in_place.then(|| predict(&layout, &hosts));
+    let mut prediction = reads_in_place.then(|| predict(&layout, &hosts));
     let otherwise = (layout.size > Bytes::ZERO).then(|| match reads_elsewhere {
         true => nearest_external(testbed, &hosts),
         false => ByDistance { host_local: 1.0, ..ByDistance::default() },
     });
 
     for (&host, number) in hosts.iter().zip(1..) {
-        let guest = site.add(host, GuestRole::Worker, format!("w{number:02}"), worker);
+        let guest = site.add(host, GuestRole::Worker, worker_label(number), worker);
         let reason =
             prediction.as_ref().map(|prediction| reason(&layout, prediction, &hosts, host));
         vms.push(Guest { reason, ..guest.expect("policies stay within each host's room") });
@@ -90,6 +96,26 @@ pub fn plan(
     site.check_names_are_free(&vms)?;
     site.check_shared_memory(&vms)?;
     notes.extend(quota_note(&vms));
+
+    let may_rotate = request.mode == Mode::Morpho && (request.rotate || request.compare);
+    let rotation = prediction.as_ref().filter(|_| may_rotate).and_then(|it| {
+        Rotation::of(
+            testbed,
+            &layout,
+            (&hosts, &room),
+            it.shares,
+            vms[1].slowdown(testbed.hypervisor),
+        )
+    });
+    match (&rotation, &mut prediction) {
+        _ if !request.rotate => {}
+        (Some(rotation), Some(prediction)) => prediction.raise_host_local(rotation.host_local),
+        (None, Some(_)) => notes.push(
+            "No worker will rotate, since no other host with room has input that theirs lack."
+                .into(),
+        ),
+        (_, None) => {}
+    }
 
     let idle_holder = |host: &HostIndex| {
         reads_in_place && layout.held[*host] > Bytes::ZERO && hosts.binary_search(host).is_err()
@@ -125,12 +151,33 @@ pub fn plan(
         map_slots: vm_type.map_slots,
         reduce_slots: vm_type.reduce_slots,
         vms,
+        retiring: Vec::new(),
+        retired: 0,
+        input: input.map(|it| it.root.clone()),
+        rotate: request.rotate,
+        rotation,
         predicted: prediction.as_ref().map(|it| it.shares).or(otherwise),
         cost: prediction.map(|it| it.cost),
         alternatives: others.map(alternative).collect(),
         passed_over,
         notes,
     })
+}
+
+/// Fails as `plan` would.
+pub fn check_fits(
+    testbed: &Testbed,
+    observed: &Observed,
+    input: Option<&BlockMap>,
+    request: &Request,
+) -> Result<()> {
+    // Whether it fits does not depend on the policy, and this one needs no search.
+    plan(testbed, observed, input, &Request { policy: Policy::RoundRobin, ..request.clone() })
+        .map(drop)
+}
+
+pub(super) fn worker_label(number: u32) -> String {
+    format!("w{number:02}")
 }
 
 /// With `per_host`, the policy places groups of that many workers, one group to a host.
@@ -171,7 +218,7 @@ fn nearest_external(testbed: &Testbed, hosts: &[HostIndex]) -> ByDistance<f64> {
 }
 
 /// A host for each worker, in the order of the file.
-fn place(testbed: &Testbed, policy: Policy, problem: Problem) -> Vec<HostIndex> {
+pub(super) fn place(testbed: &Testbed, policy: Policy, problem: Problem) -> Vec<HostIndex> {
     let mut hosts = match (policy, problem.layout.data_hosts().next()) {
         (Policy::RoundRobin, _) => RoundRobin.place(problem),
         (Policy::Locality, Some(_)) => Locality.place(problem),

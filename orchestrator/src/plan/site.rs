@@ -185,10 +185,11 @@ impl<'a> Site<'a> {
         if needed <= available {
             return Ok(());
         }
+        let master = vms.iter().filter(|it| it.role == GuestRole::Master).map(real_use).sum();
         Err(DoesNotFit(format!(
             "these guests would really use about {needed} of memory, and the machine under the \
              emulated hosts has {available} available; {} workers would fit",
-            available.saturating_sub(real_use(&vms[0])).0 / real_use(&vms[1]).0
+            available.saturating_sub(master).0 / real_use(&vms[vms.len() - 1]).0
         )))
     }
 }

@@ -44,7 +44,7 @@ impl<'a> Readings<'a> {
             Workload::Sort => (Some("any"), "any", ""),
             Workload::TeraSort => (Some("rows"), "rows", ""),
             Workload::Dfsio => (None, "dfsio", ""),
-            Workload::Jar { .. } => (None, "any", ""),
+            Workload::Jar { .. } | Workload::Streaming { .. } => (None, "any", ""),
         };
         Self { input, output, pattern }
     }

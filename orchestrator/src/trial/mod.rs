@@ -40,6 +40,12 @@ pub struct Trial {
     /// In `emr` mode, what the guests sent to the lasting HDFS, before it made more replicas.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub store_bytes: Option<ByDistance<Bytes>>,
+    /// The most guests at one time, with the master and those that were retiring.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peak_guests: Option<u32>,
+    /// The sum of the guests' lives. Those that the run began with count for all of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub guest_seconds: Option<f64>,
     /// What could not be ensured or measured.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub caveats: Vec<String>,

@@ -55,6 +55,21 @@ impl NameNode {
 
     /// Those that are alive and in service.
     pub async fn live_datanodes(&self) -> Result<HashMap<Ipv4Addr, LiveDataNode>> {
+        // A DataNode is listed when it registers, but takes no block before it reports its disk.
+        let usable = self
+            .answering()
+            .await?
+            .filter(|it| it.admin_state == "In Service" && it.capacity.0 > 0);
+        Ok(usable.map(|node| (*node.xferaddr.ip(), node)).collect())
+    }
+
+    /// Those that may have a block that is not yet safe elsewhere.
+    pub async fn needed_datanodes(&self) -> Result<Vec<Ipv4Addr>> {
+        let needed = self.answering().await?.filter(|it| it.admin_state != "Decommissioned");
+        Ok(needed.map(|node| *node.xferaddr.ip()).collect())
+    }
+
+    async fn answering(&self) -> Result<impl Iterator<Item = LiveDataNode>> {
         #[derive(Deserialize)]
         struct Bean {
             #[serde(rename = "LiveNodes")]
@@ -62,11 +77,7 @@ impl NameNode {
         }
         let bean: Bean = self.bean(("get", &format!("{BEAN}::LiveNodes"))).await?;
         let nodes: HashMap<String, LiveDataNode> = serde_json::from_str(&bean.live_nodes)?;
-        // A DataNode is listed when it registers, but takes no block before it reports its disk.
-        let usable = nodes.into_values().filter(|it| {
-            it.admin_state == "In Service" && it.capacity.0 > 0 && it.last_contact < SILENT_SECONDS
-        });
-        Ok(usable.map(|node| (*node.xferaddr.ip(), node)).collect())
+        Ok(nodes.into_values().filter(|it| it.last_contact < SILENT_SECONDS))
     }
 
     /// Fails if the NameNode takes no changes.

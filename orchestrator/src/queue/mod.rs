@@ -1,0 +1,17 @@
+//! MapReduce as a service. The server keeps a queue, and runs each job in a process of its own,
+//! as `run` would. `docs/service.md` describes its API.
+
+mod admit;
+mod api;
+mod attendant;
+pub mod client;
+mod desk;
+mod map;
+mod metrics;
+mod page;
+pub mod runner;
+mod scheduler;
+pub mod server;
+mod spool;
+mod store;
+pub mod wire;
