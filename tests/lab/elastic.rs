@@ -69,7 +69,10 @@ pub fn a_cluster_grows_and_shrinks_under_a_job(lab: &Lab) -> Result<()> {
     killed.wait_for("making scratch disks")?;
     killed.kill()?;
     let last = workers(lab)?.remove(0);
-    lab.in_guest(&last[..3], "pkill -TERM java")?;
+    lab.in_guest(
+        &last[..3],
+        "pkill -TERM java; timeout 60 sh -c 'while pgrep java; do sleep 0.1; done'",
+    )?;
     lab.json(words!("resize --workers 1"))?;
     assert!(matches!(&workers(lab)?[..], [only] if only.starts_with("w05")), "{:?}", workers(lab)?);
     let folders = |host| lab.on_host(host, "ls -d /run/morpho/clusters/*/w* 2>/dev/null; true");

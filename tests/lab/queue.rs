@@ -83,7 +83,7 @@ pub fn a_killed_server_loses_no_job_and_runs_none_twice(lab: &Lab) -> Result<()>
     // Each start of a job's client leaves a mark.
     let submit = |name: &str, more: &[String]| {
         let script = format!(
-            r#"if [ -z "$CONTAINER_ID" ]; then hadoop fs -touchz /marks/{name}.$(date +%N); else sleep 3; fi"#
+            r#"if [ -z "$CONTAINER_ID" ]; then hadoop fs -touchz /marks/{name}.$(date +%N); else sleep 3; fi; echo ran"#
         );
         let job =
             words!("jar own.jar --class Shell --workers 1 --input /in/line --output /out/{name}");
@@ -236,8 +236,8 @@ pub fn an_uploaded_job_is_followed_on_the_page(lab: &Lab) -> Result<()> {
     assert_eq!(browser.text("#queued")?, "0");
 
     let id = server.submit(words!(
-        "jar own.jar -D prefix=w7 -D suffix= --upload books --input /in/books --output /out/books --workers 2 --block-size 1MiB --name",
-        NAME, "--", "{output}", "{input}", ""
+        "jar own.jar -D prefix=w7 -D suffix=] --upload books --input /in/books --output /out/books --workers 2 --block-size 1MiB --name",
+        NAME, "--", "{output}", "{input}", "["
     ))?;
     let dataset = &lab.json(words!("data ls /in/books"))?["datasets"][0];
     assert_eq!((&dataset["blocks"], list(&dataset["chosen"]).len()), (&4.into(), 2), "{dataset}");
@@ -255,7 +255,9 @@ pub fn an_uploaded_job_is_followed_on_the_page(lab: &Lab) -> Result<()> {
         / (bytes("host_local") + bytes("rack_local") + bytes("cross_rack"));
     assert_has(string(&browser.text("#locality")?), &format!("{local:.1}% on its host"));
     assert_has(string(&browser.text("#phases")?), "store");
-    assert_eq!(read_counts(&lab.parts("/out/books")?), word_counts(&text, is_match));
+    let expected =
+        word_counts(&text, is_match).into_iter().map(|(word, count)| (format!("[{word}]"), count));
+    assert_eq!(read_counts(&lab.parts("/out/books")?), expected.collect());
 
     // Its client quotes the pattern in its error.
     let failed = server.submit(words!("grep --workers 1 --input /in/books --output /out/bad -D mapreduce.map.maxattempts=1 --pattern (<b>bold</b>"))?;

@@ -91,11 +91,11 @@ impl<'a> Cluster<'a> {
 
     /// By its label or its domain's name.
     pub fn guest(&self, name: &str) -> Result<&Guest> {
-        let vms = &self.plan.vms;
-        match vms.iter().find(|guest| guest.label == name || guest.name == name) {
+        let vms = || self.plan.vms.iter().chain(&self.plan.retiring);
+        match vms().find(|guest| guest.label == name || guest.name == name) {
             Some(guest) => Ok(guest),
             None => {
-                let labels: Vec<_> = vms.iter().map(|guest| guest.label.as_str()).collect();
+                let labels: Vec<_> = vms().map(|guest| guest.label.as_str()).collect();
                 refuse!("{} has no guest {name}; it has {}", self.plan.name, labels.join(", "))
             }
         }
