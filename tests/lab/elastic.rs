@@ -104,16 +104,25 @@ pub fn an_emr_cluster_keeps_its_blocks_as_it_shrinks(lab: &Lab) -> Result<()> {
     lab.assert_nothing_left()
 }
 
-pub fn two_rotating_workers_read_four_hosts_locally(lab: &Lab) -> Result<()> {
+/// Sixteen blocks with one replica each. Every line of 64 bytes has `w77` once.
+fn put_on_four_hosts(lab: &Lab) -> Result<()> {
+    if lab.json(words!("data ls /in/four")).is_ok() {
+        return Ok(());
+    }
     // A client on a storage host writes to that host.
     lab.on_host("head", "hadoop fs -mkdir -p /in/four")?;
     for host in ["a1", "a2", "a3", "a4"] {
         let (text, options) = (
-            format!("yes w1 w77 | head -c {}", 32 * MIB),
+            format!("yes 'w77 {}' | head -c {}", "-".repeat(59), 32 * MIB),
             "-D dfs.replication=1 -D dfs.blocksize=8m",
         );
         lab.on_host(host, &format!("{text} | hadoop fs {options} -put - /in/four/{host}"))?;
     }
+    Ok(())
+}
+
+pub fn two_rotating_workers_read_four_hosts_locally(lab: &Lab) -> Result<()> {
+    put_on_four_hosts(lab)?;
     let plan = lab.json(words!("plan --input /in/four --workers 2"))?;
     assert_eq!(
         (&plan["rotation"]["host_local"], &plan["rotation"]["pays"]),
@@ -128,7 +137,7 @@ pub fn two_rotating_workers_read_four_hosts_locally(lab: &Lab) -> Result<()> {
         let log = String::from_utf8(output.stderr)?;
         assert!(output.status.success(), "{log}");
         assert_has(&log, "Launched map tasks=16\n");
-        assert_eq!(read_counts(&lab.parts(&format!("/out/{name}"))?)["w77"], 4 * (32 * MIB / 7));
+        assert_eq!(read_counts(&lab.parts(&format!("/out/{name}"))?)["w77"], 4 * 32 * MIB / 64);
         anyhow::Ok(serde_json::from_slice::<Value>(&output.stdout)?)
     };
     let (staying, rotating) = (run("staying", &[])?, run("rotating", words!("--rotate"))?);
@@ -137,5 +146,23 @@ pub fn two_rotating_workers_read_four_hosts_locally(lab: &Lab) -> Result<()> {
     assert_eq!((&staying["peak_guests"], &rotating["peak_guests"]), (&3.into(), &5.into()));
     let mean_guests = number(&rotating["guest_seconds"]) / number(&rotating["total_seconds"]);
     assert!(3.0 < mean_guests && mean_guests < 5.0 && rotating.get("caveats").is_none());
+    lab.assert_nothing_left()
+}
+
+pub fn a_rotation_that_is_killed_goes_on_and_leaves_one_worker(lab: &Lab) -> Result<()> {
+    put_on_four_hosts(lab)?;
+    lab.json(words!("up --rotate --workers 1 --input /in/four"))?;
+    let run = words!("run wordcount -v --on ada --input /in/four --output /out/rotated").clone();
+    let mut killed = lab.spawn(&run)?;
+    killed.wait_for("adding w03")?;
+    killed.wait_for("making scratch disks")?;
+    killed.kill()?;
+
+    let log = lab.exits(0, &run)?;
+    assert_has(&log, "Launched map tasks=16\n");
+    assert_eq!(log.matches("retiring w0").count(), 2, "{log}");
+    assert_eq!(read_counts(&lab.parts("/out/rotated")?)["w77"], 4 * 32 * MIB / 64);
+    assert_eq!(workers(lab)?, ["w05 a4"]);
+    lab.json(words!("down"))?;
     lab.assert_nothing_left()
 }

@@ -60,6 +60,7 @@ fn main() -> ExitCode {
         elastic::a_cluster_grows_and_shrinks_under_a_job,
         elastic::an_emr_cluster_keeps_its_blocks_as_it_shrinks,
         elastic::two_rotating_workers_read_four_hosts_locally,
+        elastic::a_rotation_that_is_killed_goes_on_and_leaves_one_worker,
         queue::six_jobs_share_room_for_two,
         queue::a_killed_server_loses_no_job_and_runs_none_twice,
         queue::callers_are_known_and_limits_hold,

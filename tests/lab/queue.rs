@@ -260,7 +260,7 @@ pub fn an_uploaded_job_is_followed_on_the_page(lab: &Lab) -> Result<()> {
     assert_eq!(read_counts(&lab.parts("/out/books")?), expected.collect());
 
     // Its client quotes the pattern in its error.
-    let failed = server.submit(words!("grep --workers 1 --input /in/books --output /out/bad -D mapreduce.map.maxattempts=1 --pattern (<b>bold</b>"))?;
+    let failed = server.submit(words!("grep --workers 1 --input /in/books --output /out/bad -D mapreduce.map.maxattempts=2 --pattern (<b>bold</b>"))?;
     browser.click("#all")?;
     browser.click(&format!("#job-{failed} .name a"))?;
     for part in ["#error", "#log"] {

@@ -67,6 +67,7 @@ impl<'a> Cluster<'a> {
         input: Option<&BlockMap>,
         patience: Duration,
     ) -> Result<()> {
+        self.plan.forget_predictions();
         let mut leaving = Vec::new();
         for (guest, how) in self.failed_guests().await {
             if guest.role == GuestRole::Master {
@@ -279,8 +280,7 @@ impl<'a> Cluster<'a> {
         self.store_plan().await
     }
 
-    async fn store_plan(&mut self) -> Result<()> {
-        self.plan.forget_predictions();
+    async fn store_plan(&self) -> Result<()> {
         let (master, text) =
             (self.hosts.testbed.master(), serde_json::to_string_pretty(&self.plan)?);
         // It is no longer the cluster that `up` was asked for.

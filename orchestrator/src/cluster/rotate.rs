@@ -45,7 +45,8 @@ impl<'t, 'a> Rotor<'t, 'a> {
         cluster: &Cluster<'a>,
         input: &BlockMap,
     ) -> Result<Self> {
-        let (cluster, testbed) = (cluster.current().await, &cluster.hosts.testbed);
+        let (mut cluster, testbed) = (cluster.current().await, &cluster.hosts.testbed);
+        cluster.plan.forget_predictions();
         let workers: Vec<_> = cluster.plan.worker_hosts(testbed).map(|(_, host)| host).collect();
         let takes_workers = |host: HostIndex| testbed.hosts[host].has(Role::Worker);
         let awaited = itinerary(&Layout::new(testbed, Some(input)), &workers, takes_workers).hosts;

@@ -247,7 +247,7 @@ impl Plan {
         self.reduce_slots * self.workers().len() as u32
     }
 
-    /// They were made for other workers than it has now.
+    /// For a plan whose workers are about to change.
     pub fn forget_predictions(&mut self) {
         (self.predicted, self.cost, self.rotation) = (None, None, None);
         (self.alternatives, self.passed_over, self.notes) = Default::default();
