@@ -62,6 +62,7 @@ fn main() -> ExitCode {
         elastic::two_rotating_workers_read_four_hosts_locally,
         elastic::a_rotation_that_is_killed_goes_on_and_leaves_one_worker,
         queue::six_jobs_share_room_for_two,
+        queue::a_job_waits_for_its_data_and_a_large_one_is_passed_once,
         queue::a_killed_server_loses_no_job_and_runs_none_twice,
         queue::callers_are_known_and_limits_hold,
         queue::an_uploaded_job_is_followed_on_the_page,

@@ -17,6 +17,8 @@ use crate::{
 /// The lab's testbed file with one core for guests on each worker host, and so room for four workers.
 fn write_narrow_testbed(lab: &Lab) -> Result<()> {
     let mut testbed: toml::Table = fs::read_to_string(lab.path("lab/testbed.toml"))?.parse()?;
+    // Reading from afar then seems dear.
+    testbed["network"]["host_link"] = "1Mbit".into();
     for host in testbed["hosts"].as_array_mut().into_iter().flatten() {
         if host["name"].as_str().is_some_and(|name| name.starts_with('a')) {
             host["reserve"]["cores"] = 11.into();
@@ -28,7 +30,7 @@ fn write_narrow_testbed(lab: &Lab) -> Result<()> {
 pub fn six_jobs_share_room_for_two(lab: &Lab) -> Result<()> {
     put_small(lab)?;
     write_narrow_testbed(lab)?;
-    let server = Server::start(lab, "six", "--testbed lab/narrow.toml")?;
+    let server = Server::start(lab, "six", "--testbed lab/narrow.toml --data-wait 0s")?;
     let submit = |job: usize| {
         server.client(words!(
             "submit wordcount --wait --workers 2 --output /out/six-{job} --input",
@@ -67,6 +69,51 @@ pub fn six_jobs_share_room_for_two(lab: &Lab) -> Result<()> {
         );
     }
     assert_has(&server.call("GET /metrics", "")?.1, "morpho_jobs{state=\"succeeded\"} 6\n");
+    lab.assert_nothing_left()
+}
+
+pub fn a_job_waits_for_its_data_and_a_large_one_is_passed_once(lab: &Lab) -> Result<()> {
+    build_jar(lab)?;
+    write_narrow_testbed(lab)?;
+    lab.put_once(
+        "/in/pair",
+        SMALL.as_bytes(),
+        words!("--workers 2 --block-size 8MiB --replication 1"),
+    )?;
+    let server = Server::start(lab, "order", "--testbed lab/narrow.toml --passes 1")?;
+    let submit = |name: &str, cluster: &str| {
+        server.submit(words!(
+            "jar own.jar --class Shell --input /in/pair --output /out/{name} {cluster} --",
+            "sleep 900"
+        ))
+    };
+    let waits_for = |id: &str, what: &str| server.until_job(id, |job| job["waiting"] == what);
+    let cancel = |id: &str| lab.json(&server.client(words!("jobs cancel {id}")));
+    let hosts_of = |id: &str| {
+        let cluster = server.until_job(id, |job| is_in(job, "job"))?["cluster"].take();
+        let status = lab.json(words!("status"))?;
+        let own = list(&status["clusters"]).iter().filter(|it| it["name"] == cluster);
+        anyhow::Ok(
+            own.flat_map(|it| list(&it["vms"])).map(|it| it["host"].clone()).collect::<Vec<_>>(),
+        )
+    };
+
+    let (first, second) = (submit("first", "--workers 2")?, submit("second", "--workers 2")?);
+    let data_hosts = hosts_of(&first)?;
+    waits_for(&second, "the hosts that hold its data")?;
+    cancel(&first)?;
+    assert_eq!(hosts_of(&second)?, data_hosts);
+
+    let large = submit("large", "--workers 4")?;
+    let [passing, behind] =
+        ["passing", "behind"].map(|name| submit(name, "--workers 1 --mode blind"));
+    let (passing, behind) = (passing?, behind?);
+    assert_eq!(hosts_of(&passing)?.len(), 2);
+    waits_for(&behind, "an earlier job to find room")?;
+    cancel(&second).and(cancel(&passing))?;
+    assert_eq!(hosts_of(&large)?.len(), 5);
+    waits_for(&behind, "room")?;
+    cancel(&behind).and(cancel(&large))?;
     lab.assert_nothing_left()
 }
 

@@ -10,6 +10,7 @@ pub mod logs;
 mod probe;
 mod ready;
 mod resize;
+mod retire;
 mod roll;
 pub mod rotate;
 mod seed;

@@ -7,7 +7,8 @@ use itertools::Itertools;
 use morpho_testbed::Bytes;
 
 use super::{
-    server::{Caller, Server},
+    access::Caller,
+    server::Server,
     spool::Incoming,
     store::Spec,
     wire::{Enquiry, JobId, State, Submission, UPLOADED, Upload},

@@ -1,56 +1,40 @@
-//! The HTTP API. On the socket the kernel says who calls. On loopback a token does, and only reading is offered.
+//! The HTTP API. Loopback has only the requests that change nothing.
 
 use std::{
     fs::File,
-    io::{self, Read, Seek, SeekFrom},
-    path::Path as FilePath,
+    io::{Read, Seek, SeekFrom},
     sync::Arc,
-    time::Duration,
 };
 
 use anyhow::{Context, Result};
 use axum::{
     Extension, Json, Router,
-    body::{Body, Bytes as Chunk},
-    extract::{
-        ConnectInfo, DefaultBodyLimit, Multipart, Path, Query, Request, State,
-        connect_info::Connected,
-        multipart::{Field, MultipartError},
-    },
-    http::{HeaderValue, StatusCode, header},
-    middleware::{self, Next},
+    extract::{DefaultBodyLimit, Path, Query, State},
+    http::{StatusCode, header},
+    middleware,
     response::{IntoResponse, Response},
     routing::{get, post},
-    serve::IncomingStream,
 };
-use futures::{StreamExt, future::OptionFuture};
+use futures::future::OptionFuture;
 use morpho_testbed::Bytes;
-use serde::{Deserialize, de::DeserializeOwned};
-use tokio::{
-    io::AsyncWriteExt,
-    net::{TcpListener, UnixListener},
-    time::timeout,
-};
-use tokio_util::io::{StreamReader, SyncIoBridge};
+use serde::Deserialize;
+use tokio::net::{TcpListener, UnixListener};
 
 use super::{
-    admit, map, metrics, page,
-    server::{Caller, Server},
-    spool::{BLOCK, Incoming, LOG},
+    access::{Caller, Peer, identify_peer, identify_token},
+    map, metrics, page,
+    receive::{LARGEST_JSON, enquire, submit, upload},
+    server::Server,
+    spool::LOG,
     store::{Ending, Entry},
-    wire::{self, Failure, JobId, JobView, LONGEST_PAGE, Listing, Selection, USUAL_PAGE, Upload},
+    wire::{self, Failure, JobId, JobView, LONGEST_PAGE, Listing, Selection, USUAL_PAGE},
 };
 use crate::{
-    data::Written,
-    error::{self, BadInput, refuse},
+    error::{self, BadInput},
     job::LARGEST_FILES,
 };
 
-/// Of a job's description, which stays in the database.
-const LARGEST_JSON: usize = 64 << 10;
 const LARGEST_LOG_PART: Bytes = Bytes::mib(1);
-/// An upload that stands still keeps its share of the spool from others.
-const STALL: Duration = Duration::from_secs(120);
 
 pub(super) type Shared = State<Arc<Server>>;
 pub(super) type Answer<T> = Result<T, Refusal>;
@@ -58,7 +42,7 @@ pub(super) type Answer<T> = Result<T, Refusal>;
 pub(super) struct Refusal(StatusCode, anyhow::Error);
 
 impl Refusal {
-    fn new(status: StatusCode, message: String) -> Self {
+    pub fn new(status: StatusCode, message: String) -> Self {
         Self(status, BadInput(message).into())
     }
 }
@@ -81,15 +65,6 @@ impl IntoResponse for Refusal {
             Json(Failure { error: format!("{:#}", self.1), exit_code: error::exit_code(&self.1) }),
         )
             .into_response()
-    }
-}
-
-#[derive(Clone)]
-struct Peer(Option<Caller>);
-
-impl Connected<IncomingStream<'_, UnixListener>> for Peer {
-    fn connect_info(stream: IncomingStream<'_, UnixListener>) -> Self {
-        Self(stream.io().peer_cred().ok().map(|it| Caller(it.uid())))
     }
 }
 
@@ -132,53 +107,6 @@ pub async fn serve(
     }
 }
 
-async fn identify_peer(
-    ConnectInfo(Peer(caller)): ConnectInfo<Peer>,
-    request: Request,
-    next: Next,
-) -> Answer<Response> {
-    Ok(pass_on(caller.context("the socket does not say who is calling")?, request, next).await)
-}
-
-async fn identify_token(
-    State(server): Shared,
-    Query(query): Query<Vec<(String, String)>>,
-    request: Request,
-    next: Next,
-) -> Answer<Response> {
-    let bearer = request
-        .headers()
-        .get(header::AUTHORIZATION)
-        .and_then(|it| it.to_str().ok()?.strip_prefix("Bearer "));
-    let token =
-        bearer.or(query.iter().find(|(key, _)| key == "token").map(|(_, token)| token.as_str()));
-    let holder = server.store().holder_of(token.unwrap_or_default())?;
-    let Some(uid) = holder else {
-        let advice = "this needs your token; `morpho-orch jobs` prints the page's address with it";
-        return Err(Refusal::new(StatusCode::UNAUTHORIZED, advice.into()));
-    };
-    Ok(pass_on(Caller(uid), request, next).await)
-}
-
-async fn pass_on(caller: Caller, mut request: Request, next: Next) -> Response {
-    request.extensions_mut().insert(caller);
-    let mut response = next.run(request).await;
-    // Addresses hold a token, and answers hold users' text.
-    let guards = [
-        (
-            header::CONTENT_SECURITY_POLICY,
-            "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
-        ),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::REFERRER_POLICY, "no-referrer"),
-        (header::CACHE_CONTROL, "no-store"),
-    ];
-    response
-        .headers_mut()
-        .extend(guards.map(|(name, value)| (name, HeaderValue::from_static(value))));
-    response
-}
-
 pub(super) fn find(server: &Server, id: JobId) -> Answer<Entry> {
     let missing = || {
         Refusal::new(
@@ -189,7 +117,7 @@ pub(super) fn find(server: &Server, id: JobId) -> Answer<Entry> {
     server.store().get(id)?.ok_or_else(missing)
 }
 
-fn view(server: &Server, caller: Caller, id: JobId) -> Answer<Json<JobView>> {
+pub(super) fn view(server: &Server, caller: Caller, id: JobId) -> Answer<Json<JobView>> {
     Ok(Json(server.viewer(caller)?.view(find(server, id)?)))
 }
 
@@ -290,102 +218,4 @@ async fn cancel(
         _ => {}
     }
     view(&server, caller, id)
-}
-
-fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
-    Ok(serde_json::from_slice(json)
-        .map_err(|error| BadInput(format!("reading the job's JSON: {error}")))?)
-}
-
-async fn enquire(
-    State(server): Shared,
-    Extension(caller): Extension<Caller>,
-    json: Chunk,
-) -> Answer<StatusCode> {
-    admit::enquire(&server, caller, parse(&json)?).await?;
-    Ok(StatusCode::NO_CONTENT)
-}
-
-async fn submit(
-    State(server): Shared,
-    Extension(caller): Extension<Caller>,
-    parts: Multipart,
-) -> Answer<(StatusCode, Json<JobView>)> {
-    let mut files = server.spool.receive()?;
-    let submission = parse(&receive_parts(parts, &mut files).await?)?;
-    let id = admit::accept(&server, caller, submission, files).await?;
-    Ok((StatusCode::CREATED, view(&server, caller, id)?))
-}
-
-/// Returns the part `job`.
-async fn receive_parts(mut parts: Multipart, files: &mut Incoming) -> Result<Vec<u8>> {
-    let mut json = Vec::new();
-    while let Some(mut part) = in_time(parts.next_field()).await? {
-        match part.name() {
-            Some("file") => receive_file(part, files).await?,
-            Some("job") => {
-                while let Some(chunk) = in_time(part.chunk()).await? {
-                    json.extend(chunk);
-                    if json.len() > LARGEST_JSON {
-                        refuse!(
-                            "a job's arguments and settings may take {} together",
-                            Bytes(LARGEST_JSON as u64)
-                        );
-                    }
-                }
-            }
-            other => refuse!(
-                "a submission has the parts `job` and `file`, and not {:?}",
-                other.unwrap_or_default()
-            ),
-        }
-    }
-    Ok(json)
-}
-
-async fn receive_file(mut part: Field<'_>, files: &mut Incoming) -> Result<()> {
-    let name = part.file_name().unwrap_or_default();
-    if FilePath::new(name).file_name().is_none_or(|it| it != name) {
-        refuse!("{name:?} is not the plain name of a file");
-    }
-    files.reserve(BLOCK)?;
-    let created = tokio::fs::File::create_new(files.path().join(name)).await;
-    let mut file =
-        created.map_err(|error| BadInput(format!("cannot take the file {name:?}: {error}")))?;
-    while let Some(chunk) = in_time(part.chunk()).await? {
-        files.reserve(chunk.len() as u64)?;
-        file.write_all(&chunk).await.context("writing the upload")?;
-    }
-    file.flush().await.and(file.sync_all().await).context("writing the upload")
-}
-
-async fn in_time<T>(read: impl Future<Output = Result<T, MultipartError>>) -> Result<T> {
-    let read = timeout(STALL, read).await.context("the upload has stalled")?;
-    Ok(read.map_err(|error| BadInput(format!("reading the submission: {}", error.body_text())))?)
-}
-
-async fn upload(
-    State(server): Shared,
-    Extension(caller): Extension<Caller>,
-    Query(upload): Query<Upload>,
-    body: Body,
-) -> Answer<Json<Written>> {
-    let chunks = futures::stream::unfold(body.into_data_stream(), async |mut chunks| {
-        let chunk = match timeout(STALL, chunks.next()).await {
-            Ok(chunk) => chunk?.map_err(io::Error::other),
-            Err(stalled) => Err(stalled.into()),
-        };
-        Some((chunk, chunks))
-    });
-    let (mut archive, mut files) =
-        (SyncIoBridge::new(StreamReader::new(Box::pin(chunks.fuse()))), server.spool.receive()?);
-    let unpack = move || {
-        files.unpack(&mut archive)?;
-        // An archive that is cut off between two files looks whole, but its request does not.
-        io::copy(&mut archive.take(Bytes::mib(1).0), &mut io::sink())
-            .context("reading the upload")?;
-        anyhow::Ok(files)
-    };
-    let files = tokio::task::spawn_blocking(unpack).await.context("unpacking the upload")??;
-    Ok(Json(admit::put(server, caller, upload, files).await?))
 }

@@ -14,9 +14,10 @@ use morpho_testbed::Bytes;
 use serde::Deserialize;
 
 use super::{
+    access::Caller,
     api::{Answer, Shared, find, read_log},
     map::{self, GuestView, HostView, Map},
-    server::{Caller, Server},
+    server::Server,
     wire::{JobId, JobView, State},
 };
 use crate::{local, table::percent};

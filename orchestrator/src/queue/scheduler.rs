@@ -1,6 +1,10 @@
 //! Starts queued jobs as the policy decides, one at a time, so that each sees the guests of the last.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, btree_map::Entry::Vacant},
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 
@@ -16,6 +20,7 @@ use crate::{
     error::BadInput,
     job::Input,
     local,
+    names::HdfsPath,
     plan::observed::{self, Observed},
     remote::Hosts,
     schedule::{self, Decision, Scene, Standing, WINDOW, Wait, Waiting},
@@ -24,16 +29,22 @@ use crate::{
 /// Nobody tells the server when guests that are not its own go.
 const LOOK_AGAIN: Duration = Duration::from_secs(10);
 
-/// Of a job among the oldest.
-struct Known {
-    input: BlockMap,
-    standing: Standing,
+/// An input may be replaced, or its replicas move, while its jobs wait.
+const MAP_STANDS: Duration = Duration::from_secs(300);
+
+/// A path, and whether the external HDFS may have it.
+type Source = (HdfsPath, bool);
+
+fn source(entry: &Entry) -> Source {
+    (entry.spec.job.input.clone(), entry.spec.request.mode.is_external())
 }
 
 struct Scheduler<'a> {
     server: &'a Arc<Server>,
     hosts: &'a Hosts,
-    known: BTreeMap<JobId, Known>,
+    /// Of the oldest jobs, like `inputs`.
+    standings: BTreeMap<JobId, Standing>,
+    inputs: BTreeMap<Source, (Instant, BlockMap)>,
 }
 
 pub async fn run(server: &Arc<Server>, hosts: &Hosts) -> Result<()> {
@@ -42,8 +53,10 @@ pub async fn run(server: &Arc<Server>, hosts: &Hosts) -> Result<()> {
         tracing::info!("picking up job {}", entry.id);
         attendant::start(server, entry);
     }
-    let (mut scheduler, mut last_trouble) =
-        (Scheduler { server, hosts, known: BTreeMap::new() }, String::new());
+    let (mut scheduler, mut last_trouble) = (
+        Scheduler { server, hosts, standings: BTreeMap::new(), inputs: BTreeMap::new() },
+        String::new(),
+    );
     loop {
         let pause = scheduler.decide().await.unwrap_or_else(|error| {
             let trouble = format!("the testbed: {error:#}");
@@ -64,7 +77,10 @@ impl Scheduler<'_> {
     async fn decide(&mut self) -> Result<Duration> {
         let server = self.server;
         let queued = server.store().oldest(State::Queued, WINDOW as u32)?;
-        self.known.retain(|id, _| queued.iter().any(|it| it.id == *id));
+        self.standings.retain(|id, _| queued.iter().any(|it| it.id == *id));
+        self.inputs.retain(|input, (read, _)| {
+            read.elapsed() < MAP_STANDS && queued.iter().any(|it| source(it) == *input)
+        });
         if queued.is_empty() || server.live().running.values().any(|it| !it.is_settled) {
             return Ok(LOOK_AGAIN);
         }
@@ -83,13 +99,14 @@ impl Scheduler<'_> {
             }
         }
 
-        let observed = cluster::observed(self.hosts).await?;
-        let (drained, now) = (self.drained(&observed)?, local::now());
+        let ((observed, drained), now) = (self.observe().await?, local::now());
         let scene = Scene { testbed: &server.testbed, observed: &observed, drained: &drained, now };
-        let mut window: Vec<_> = (queued.iter().zip(self.known.values_mut()))
-            .map(|(entry, Known { input, standing })| Waiting {
+        let mut window: Vec<_> = queued
+            .iter()
+            .zip(self.standings.values_mut())
+            .map(|(entry, standing)| Waiting {
                 request: &entry.spec.request,
-                input,
+                input: &self.inputs[&source(entry)].1,
                 standing,
             })
             .collect();
@@ -119,14 +136,13 @@ impl Scheduler<'_> {
     }
 
     async fn look_up(&mut self, entry: &Entry) -> Result<()> {
-        if !self.known.contains_key(&entry.id) {
-            let input = Input::find(self.hosts, &entry.spec.job.input, entry.spec.request.mode)
-                .await?
-                .blocks;
-            self.known.insert(
-                entry.id,
-                Known { input, standing: Standing { passed: entry.passed, held_since: None } },
-            );
+        self.standings
+            .entry(entry.id)
+            .or_insert(Standing { passed: entry.passed, held_since: None });
+        if let Vacant(unknown) = self.inputs.entry(source(entry)) {
+            let input =
+                Input::find(self.hosts, &entry.spec.job.input, entry.spec.request.mode).await?;
+            unknown.insert((Instant::now(), input.blocks));
         }
         Ok(())
     }
@@ -140,11 +156,15 @@ impl Scheduler<'_> {
         Ok(Duration::ZERO)
     }
 
-    fn drained(&self, observed: &Observed) -> Result<Observed> {
+    /// The hosts as they are, and as they will be without the running jobs.
+    async fn observe(&self) -> Result<(Observed, Observed)> {
+        // Before the hosts are asked, or the guests of a job that ends meanwhile would seem foreign.
         let running = self.server.store().oldest(State::Running, u32::MAX)?;
-        Ok(observed::without(observed, |cluster| {
+        let observed = cluster::observed(self.hosts).await?;
+        let drained = observed::without(&observed, |cluster| {
             running.iter().any(|it| it.spec.request.name == *cluster)
-        }))
+        });
+        Ok((observed, drained))
     }
 }
 
