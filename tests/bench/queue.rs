@@ -8,7 +8,7 @@ mod harness;
 mod server;
 mod timing;
 
-use std::{cell::Cell, fs, thread};
+use std::{cell::Cell, fs, thread, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use harness::Lab;
@@ -42,7 +42,10 @@ fn main() -> Result<()> {
                 .submit(words!("wordcount --input /in --output /timed/{number}"))
                 .map(|it| id = it)
         });
-        server.call(&format!("POST /v1/jobs/{id}/cancel"), "").and(time)
+        server.call(&format!("POST /v1/jobs/{id}/cancel"), "")?;
+        // That has the server survey the hosts, on the cores that the next command needs.
+        thread::sleep(Duration::from_millis(700));
+        time
     };
     let command =
         |server: &Server, line: &str| seconds(|| lab.text(&server.client(words!("{line}"))));
