@@ -87,18 +87,14 @@ pub fn next(scene: &Scene, rules: Rules, queue: &mut [Waiting]) -> Decision {
             },
         };
         waits.push(wait);
-        if job.standing.passed >= rules.passes && fits_once_drained(scene, job) {
+        let fits_later =
+            || plan::check_fits(scene.testbed, scene.drained, Some(job.input), job.request).is_ok();
+        if job.standing.passed >= rules.passes && fits_later() {
             break;
         }
     }
     waits.resize(window, Wait::Turn);
     Decision { waits, verdict: None }
-}
-
-fn fits_once_drained(scene: &Scene, job: &Waiting) -> bool {
-    // Whether it fits does not depend on the policy, and this one needs no search.
-    let request = Request { policy: Policy::RoundRobin, ..job.request.clone() };
-    plan::plan(scene.testbed, scene.drained, Some(job.input), &request).is_ok()
 }
 
 /// Nobody knows when running jobs end, so a job waits for as long as starting now would slow its
