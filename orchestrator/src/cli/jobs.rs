@@ -88,7 +88,7 @@ pub async fn run(
             Ok(if job.state == State::Cancelled {
                 output
             } else {
-                output.failing(&format!("job {id} had already {}", job.state), 1)
+                output.failing(&format!("job {id} had already ended as {}", job.state), 1)
             })
         }
     }
@@ -138,6 +138,6 @@ pub async fn wait(client: &Client, id: JobId) -> Result<Output> {
     Ok(if job.state == State::Succeeded {
         output
     } else {
-        output.failing(&format!("job {id} is {}", job.state), 1)
+        output.failing(&format!("job {id} has ended as {}", job.state), 1)
     })
 }
