@@ -88,6 +88,9 @@ pub fn names_paths_and_patterns_stay_text(lab: &Lab) -> Result<()> {
     ran?;
     assert_eq!(read_counts(&lab.parts(&output)?), [(AWKWARD.into(), 1)].into());
     assert_has(&lab.exits(2, words!("up --name", "a b"))?, "a cluster's name is");
-    assert_has(&lab.exits(2, words!("run jar own.jar --class=-Xss1"))?, "write a Java class");
+    assert_has(
+        &lab.exits(2, words!("run jar own.jar --class=-Xss1 --input /in --output /out/class"))?,
+        "write a Java class",
+    );
     Ok(())
 }
