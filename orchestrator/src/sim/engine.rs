@@ -9,7 +9,7 @@ use std::{cmp::Reverse, collections::BinaryHeap};
 
 use super::{
     cores::Cores,
-    share::{Demand, Resources},
+    share::{Demand, FlowId, Resources},
 };
 
 /// Rates are worked out again when one in so many flows has ended. An event's cost then does not
@@ -28,11 +28,9 @@ pub struct Engine<E> {
     /// Times are not negative, so their bits sort as they do.
     due: BinaryHeap<Reverse<(u64, Due<E>)>>,
     guests: Vec<Cores<E>>,
-    /// Each flow has the same position in these three.
     flows: Vec<Flow<E>>,
-    demands: Vec<Demand>,
-    /// Empty if flows have come or gone since they were worked out.
-    rates: Vec<f64>,
+    /// Whether flows have come or gone since their rates were worked out.
+    is_stale: bool,
 }
 
 /// Names a guest's cores.
@@ -47,6 +45,7 @@ enum Due<E> {
 }
 
 struct Flow<E> {
+    id: FlowId,
     left: f64,
     as_of: f64,
     event: E,
@@ -67,8 +66,7 @@ impl<E: Ord> Engine<E> {
             due: BinaryHeap::new(),
             guests: Vec::new(),
             flows: Vec::new(),
-            demands: Vec::new(),
-            rates: Vec::new(),
+            is_stale: false,
         }
     }
 
@@ -102,9 +100,8 @@ impl<E: Ord> Engine<E> {
         if demand.uses.is_empty() {
             return self.wake(at + amount / demand.limit, event);
         }
-        self.flows.push(Flow { left: amount, as_of: at, event });
-        self.demands.push(demand);
-        self.rates.clear();
+        self.flows.push(Flow { id: self.resources.start(&demand), left: amount, as_of: at, event });
+        self.is_stale = true;
     }
 
     /// For flows of many streams. Until rates are next worked out, one that is over in an instant
@@ -142,11 +139,11 @@ impl<E: Ord> Engine<E> {
 
     /// Moves on to the next event, and past the flows that end soon after it.
     fn advance(&mut self) {
-        if self.rates.is_empty() {
-            self.rates = self.resources.share(&self.demands);
+        if std::mem::take(&mut self.is_stale) {
+            self.resources.share();
         }
         let mut ends: Vec<_> =
-            self.flows.iter().zip(&self.rates).map(|(flow, rate)| flow.end(*rate)).collect();
+            self.flows.iter().map(|flow| flow.end(self.resources.rate(flow.id))).collect();
         let Some(first) = ends.iter().copied().chain(self.next_timer()).reduce(f64::min) else {
             return;
         };
@@ -159,19 +156,18 @@ impl<E: Ord> Engine<E> {
         self.now = ends.into_iter().take(most).fold(soonest, f64::max);
 
         for at in (0..self.flows.len()).rev() {
-            let (flow, rate) = (&mut self.flows[at], self.rates[at]);
+            let flow = &mut self.flows[at];
+            let rate = self.resources.rate(flow.id);
             let end = flow.end(rate);
             if end <= self.now {
-                self.demands.swap_remove(at);
+                self.resources.end(flow.id);
+                self.is_stale = true;
                 let event = self.flows.swap_remove(at).event;
                 self.wake(end, event);
             } else {
                 flow.left = (flow.left - rate * (self.now - flow.as_of)).max(0.0);
                 flow.as_of = self.now;
             }
-        }
-        if self.rates.len() != self.flows.len() {
-            self.rates.clear();
         }
     }
 }

@@ -5,6 +5,7 @@ mod backlog;
 mod cores;
 mod engine;
 mod fabric;
+mod filling;
 mod hdfs;
 mod job;
 pub mod outcome;

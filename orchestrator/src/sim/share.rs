@@ -1,12 +1,18 @@
 //! Max-min fairness: no flow can go faster without slowing one that is no faster than itself.
-
-use std::{cmp::Reverse, collections::BinaryHeap, ops::Range};
+//!
+//! Most links are nowhere near full, and leaving those out changes no rate. So each flow reserves a
+//! few times its rate, and only resources that are *tight*, with more reserved than they have, are shared out.
 
 use smallvec::SmallVec;
+
+use super::filling::Filling;
 
 /// A disk, or one direction of a link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Resource(u32);
+
+#[derive(Clone, Copy)]
+pub struct FlowId(u32);
 
 /// What a flow needs.
 pub struct Demand {
@@ -16,19 +22,44 @@ pub struct Demand {
     pub limit: f64,
 }
 
+/// More leaves fewer resources out, and less has reservations changed more often.
+const HEADROOM: f64 = 2.0;
+
 #[derive(Default)]
 pub struct Resources {
+    /// These three are by resource.
     capacities: Vec<f64>,
-    /// For each resource, its position among those in use, while they are being shared.
-    positions: Vec<u32>,
+    reserved: Vec<f64>,
+    members: Vec<Vec<Member>>,
+    /// These four are by flow. One that has ended has no uses and a limit of zero.
+    uses: Vec<Vec<Use>>,
+    limits: Vec<f64>,
+    reservations: Vec<f64>,
+    rates: Vec<f64>,
+    ended: Vec<FlowId>,
 }
 
-const UNUSED: u32 = u32::MAX;
+#[derive(Clone, Copy)]
+struct Use {
+    resource: u32,
+    weight: f32,
+    /// Among the resource's members.
+    position: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Member {
+    flow: u32,
+    weight: f32,
+    /// Among the flow's uses.
+    position: u32,
+}
 
 impl Resources {
     pub fn add(&mut self, capacity: f64) -> Resource {
         self.capacities.push(capacity);
-        self.positions.push(UNUSED);
+        self.reserved.push(0.0);
+        self.members.push(Vec::new());
         Resource(self.capacities.len() as u32 - 1)
     }
 
@@ -39,138 +70,96 @@ impl Resources {
         flow.uses.iter().map(allowed).fold(flow.limit, f64::min)
     }
 
-    /// Each flow's rate.
-    pub fn share(&mut self, flows: &[Demand]) -> Vec<f64> {
-        let (mut filling, mut in_use) = (Filling::default(), Vec::new());
-        filling.edges.reserve(flows.iter().map(|flow| flow.uses.len()).sum());
-        filling.ends.push(0);
-        for flow in flows {
-            for &(Resource(resource), weight) in &flow.uses {
-                let position = &mut self.positions[resource as usize];
-                if *position == UNUSED {
-                    *position = in_use.len() as u32;
-                    in_use.push(resource);
-                    filling.pools.push(Pool::new(self.capacities[resource as usize]));
-                }
-                filling.join(*position, weight);
+    pub fn start(&mut self, demand: &Demand) -> FlowId {
+        let id = self.ended.pop().unwrap_or_else(|| {
+            self.uses.push(Vec::new());
+            self.limits.push(0.0);
+            self.reservations.push(0.0);
+            FlowId(self.uses.len() as u32 - 1)
+        });
+        let flow = id.0 as usize;
+        for (&(Resource(resource), weight), position) in demand.uses.iter().zip(0..) {
+            let members = &mut self.members[resource as usize];
+            self.uses[flow].push(Use { resource, weight, position: members.len() as u32 });
+            members.push(Member { flow: id.0, weight, position });
+        }
+        self.limits[flow] = self.rate_alone(demand);
+        self.reserve(flow, self.limits[flow], |_| ());
+        id
+    }
+
+    pub fn end(&mut self, id: FlowId) {
+        let flow = id.0 as usize;
+        self.reserve(flow, 0.0, |_| ());
+        self.limits[flow] = 0.0;
+        for Use { resource, position, .. } in std::mem::take(&mut self.uses[flow]) {
+            let members = &mut self.members[resource as usize];
+            members.swap_remove(position as usize);
+            if let Some(moved) = members.get(position as usize) {
+                self.uses[moved.flow as usize][moved.position as usize].position = position;
             }
-            filling.ends.push(filling.edges.len() as u32);
         }
-        in_use.into_iter().for_each(|resource| self.positions[resource as usize] = UNUSED);
-        filling.fill(flows)
-    }
-}
-
-/// A resource that is in use.
-struct Pool {
-    /// What the settled flows leave of it, and the weight and number of the others.
-    left: f64,
-    weight: f64,
-    unsettled: u32,
-    /// Its part of `Filling::members`.
-    members: Range<u32>,
-}
-
-impl Pool {
-    fn new(capacity: f64) -> Self {
-        Self { left: capacity, weight: 0.0, unsettled: 0, members: 0..0 }
+        self.ended.push(id);
     }
 
-    /// The rate that each unsettled flow would get of it.
-    fn offer(&self) -> f64 {
-        self.left / self.weight
-    }
-}
-
-/// One flow's use of one pool.
-#[derive(Clone, Copy)]
-struct Edge {
-    pool: u32,
-    weight: f32,
-}
-
-/// Progressive filling: all rates rise together, and a flow is settled when it reaches its limit
-/// or one of its pools is full.
-#[derive(Default)]
-struct Filling {
-    pools: Vec<Pool>,
-    /// Flow by flow. `ends` has a zero, and then where each flow's end.
-    edges: Vec<Edge>,
-    ends: Vec<u32>,
-    /// The flows, pool by pool.
-    members: Vec<u32>,
-    rates: Vec<Option<f64>>,
-}
-
-impl Filling {
-    fn join(&mut self, position: u32, weight: f32) {
-        let pool = &mut self.pools[position as usize];
-        self.edges.push(Edge { pool: position, weight });
-        pool.weight += f64::from(weight);
-        pool.unsettled += 1;
+    /// As of the last `share`.
+    pub fn rate(&self, flow: FlowId) -> f64 {
+        self.rates[flow.0 as usize]
     }
 
-    fn list_members(&mut self) {
-        let mut start = 0;
-        for pool in &mut self.pools {
-            pool.members = start..start;
-            start += pool.unsettled;
+    pub fn share(&mut self) {
+        loop {
+            let tight =
+                (0..self.capacities.len()).filter(|at| self.reserved[*at] > self.capacities[*at]);
+            let mut filling = Filling::new(&self.limits);
+            for at in tight {
+                filling.add(
+                    self.capacities[at],
+                    self.members[at].iter().map(|it| (it.flow, it.weight)),
+                );
+            }
+            self.rates = filling.fill();
+            // Reservations only grow here, so this ends.
+            if self.cover_rates() {
+                break;
+            }
         }
-        self.members = vec![0; self.edges.len()];
-        for (ends, flow) in self.ends.windows(2).zip(0..) {
-            for edge in &self.edges[ends[0] as usize..ends[1] as usize] {
-                let members = &mut self.pools[edge.pool as usize].members;
-                self.members[members.end as usize] = flow;
-                members.end += 1;
+        for flow in 0..self.rates.len() {
+            if self.rates[flow] * HEADROOM * HEADROOM < self.reservations[flow] {
+                self.reserve(flow, self.rates[flow] * HEADROOM, |_| ());
             }
         }
     }
 
-    fn fill(mut self, flows: &[Demand]) -> Vec<f64> {
-        self.list_members();
-        self.rates = vec![None; flows.len()];
-        // Rates are positive, so their bits sort as they do. Most pools never fill, and one sort
-        // gets past those much sooner than a heap would. Only offers that have risen go into one.
-        let mut offers: Vec<_> =
-            self.pools.iter().map(|it| it.offer().to_bits()).zip(0..).collect();
-        offers.sort_unstable_by_key(|(offer, _)| *offer);
-        let mut limits: Vec<_> = flows.iter().map(|it| it.limit).zip(0..).collect();
-        limits.retain(|(limit, _)| limit.is_finite());
-        limits.sort_unstable_by_key(|(limit, _)| limit.to_bits());
-        let (mut offers, mut limits) =
-            (offers.into_iter().peekable(), limits.into_iter().peekable());
-        let mut risen = BinaryHeap::<Reverse<(u64, usize)>>::new();
-
-        while let Some((offer, at)) = (offers
-            .next_if(|it| risen.peek().is_none_or(|other| *it < other.0)))
-        .or_else(|| risen.pop().map(|it| it.0))
-        {
-            let level = f64::from_bits(offer);
-            while let Some((limit, flow)) = limits.next_if(|(limit, _)| *limit <= level) {
-                self.settle(flow, limit);
-            }
-            let pool = &self.pools[at];
-            if pool.unsettled > 0 && pool.offer() > level {
-                risen.push(Reverse((pool.offer().to_bits(), at)));
-            } else if pool.unsettled > 0 {
-                for member in pool.members.clone() {
-                    self.settle(self.members[member as usize] as usize, level);
-                }
+    /// Returns whether the resources that were left out can carry the rates.
+    fn cover_rates(&mut self) -> bool {
+        let mut tightened = Vec::new();
+        for flow in 0..self.rates.len() {
+            if self.rates[flow] > self.reservations[flow] {
+                self.reserve(flow, self.limits[flow].min(self.rates[flow] * HEADROOM), |at| {
+                    tightened.push(at)
+                });
             }
         }
-        self.rates.into_iter().zip(flows).map(|(rate, flow)| rate.unwrap_or(flow.limit)).collect()
+        let load = |at: usize| {
+            self.members[at]
+                .iter()
+                .map(|it| self.rates[it.flow as usize] * f64::from(it.weight))
+                .sum::<f64>()
+        };
+        tightened.into_iter().all(|at| load(at) <= self.capacities[at])
     }
 
-    fn settle(&mut self, flow: usize, rate: f64) {
-        if self.rates[flow].is_some() {
-            return;
-        }
-        self.rates[flow] = Some(rate);
-        for edge in &self.edges[self.ends[flow] as usize..self.ends[flow + 1] as usize] {
-            let pool = &mut self.pools[edge.pool as usize];
-            pool.left -= rate * f64::from(edge.weight);
-            pool.weight -= f64::from(edge.weight);
-            pool.unsettled -= 1;
+    /// `tightened` hears of each resource that this makes tight.
+    fn reserve(&mut self, flow: usize, rate: f64, mut tightened: impl FnMut(usize)) {
+        let more = rate - std::mem::replace(&mut self.reservations[flow], rate);
+        for Use { resource, weight, .. } in &self.uses[flow] {
+            let (at, capacity) = (*resource as usize, self.capacities[*resource as usize]);
+            let was_slack = self.reserved[at] <= capacity;
+            self.reserved[at] += more * f64::from(*weight);
+            if was_slack && self.reserved[at] > capacity {
+                tightened(at);
+            }
         }
     }
 }
@@ -196,25 +185,35 @@ mod tests {
             flow(&[wide], 3.0),
             flow(&[wide], f64::INFINITY),
         ];
-        assert_eq!(resources.share(&flows), [1.0, 1.0, 3.0, 6.0]);
+        let flows = flows.map(|demand| resources.start(&demand));
+        resources.share();
+        assert_eq!(flows.map(|flow| resources.rate(flow)), [1.0, 1.0, 3.0, 6.0]);
     }
 
     /// The definition: nothing is overdrawn, and each flow is the fastest on some full resource.
     #[test]
-    fn random_networks_are_shared_fairly() {
-        let mut random = ChaCha8Rng::seed_from_u64(1);
-        for _ in 0..200 {
-            let mut resources = Resources::default();
-            let all: Vec<_> =
-                (0..12).map(|_| resources.add(random.random_range(1.0..100.0))).collect();
-            let flow = |_| {
+    fn random_networks_are_shared_fairly_as_flows_come_and_go() {
+        let (mut random, mut resources) = (ChaCha8Rng::seed_from_u64(1), Resources::default());
+        let all: Vec<_> =
+            (0..12).map(|_| resources.add(10_f64.powf(random.random_range(0.0..3.0)))).collect();
+        let mut running: Vec<(Demand, FlowId)> = Vec::new();
+        for _ in 0..1000 {
+            let ending = random.random_range(0.0..0.6);
+            running
+                .extract_if(.., |_| random.random_bool(ending))
+                .for_each(|(_, id)| resources.end(id));
+            for _ in 0..random.random_range(0..12) {
                 let length = random.random_range(1..5);
                 let path: Vec<_> = all.sample(&mut random, length).copied().collect();
                 let uses = path.into_iter().map(|it| (it, random.random_range(0.01..3.0)));
-                Demand { uses: uses.collect(), limit: random.random_range(0.5..20.0) }
-            };
-            let flows: Vec<_> = (0..30).map(flow).collect();
-            let rates = resources.share(&flows);
+                let demand =
+                    Demand { uses: uses.collect(), limit: random.random_range(0.5..200.0) };
+                let id = resources.start(&demand);
+                running.push((demand, id));
+            }
+            resources.share();
+            let (flows, rates): (Vec<_>, Vec<_>) =
+                running.iter().map(|(demand, id)| (demand, resources.rate(*id))).unzip();
 
             let mut seen = vec![(0.0, 0.0_f64); all.len()];
             for (flow, rate) in flows.iter().zip(&rates) {
