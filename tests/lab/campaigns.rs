@@ -143,10 +143,12 @@ fn charts_are_drawn(lab: &Lab, folder: &str) -> Result<()> {
 pub fn each_kind_of_invalid_trial_is_flagged(lab: &Lab) -> Result<()> {
     // Hadoop then skips the longer lines, without a word.
     let wrong = "settings.'mapreduce.input.linerecordreader.line.maxlength' = 500";
+    // So many maps keep the job going until all the other flaws are planted.
+    let long = "settings.'mapreduce.input.fileinputformat.split.maxsize' = 262144";
     write_experiment(
         lab,
         "planted.toml",
-        &format!("workloads = 'wordcount'\nmodes = 'morpho'\n{wrong}"),
+        &format!("workloads = 'wordcount'\nmodes = 'morpho'\n{wrong}\n{long}"),
     )?;
     let mut campaign = lab.spawn(words!("bench planted.toml --out planted"))?;
     campaign.wait_for("trial 1 of 1")?;
@@ -167,11 +169,11 @@ pub fn each_kind_of_invalid_trial_is_flagged(lab: &Lab) -> Result<()> {
     let virsh =
         format!("virsh -c {}:///system", if hypervisor() == "lxc" { "lxc" } else { "qemu" });
     let name = string(&worker["name"]);
-    lab.on_host(
+    let paused = lab.on_host(
         string(&worker["host"]),
         &format!("{virsh} suspend {name}; sleep 3; {virsh} resume {name}"),
-    )?;
-    lab.on_host("head", "virsh destroy theirs")?;
+    );
+    lab.on_host("head", "virsh destroy theirs").and(paused)?;
     lab.text(words!("ssh --name {cluster} w02 --", KILL_A_TASK))?;
     lab.on_host("head", &format!("hadoop fs -setrep 2 {DATASET}"))?;
     campaign.exits(0)?;
