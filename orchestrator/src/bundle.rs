@@ -1,6 +1,7 @@
 //! A campaign's folder. It holds all that its report is made from, and only ever gains files.
 
 use std::{
+    collections::BTreeMap,
     fs::{self, File},
     io::{BufReader, Read, Write},
     path::{Path, PathBuf},
@@ -18,7 +19,10 @@ use crate::{
     hadoop::Files,
     local,
     plan::Plan,
-    trial::record::{Allocation, Record},
+    trial::{
+        digest::Digest,
+        record::{Allocation, Record},
+    },
 };
 
 const FORMAT: u32 = 1;
@@ -39,6 +43,14 @@ pub struct Bundle {
     pub folder: PathBuf,
     pub id: String,
     pub experiment: Experiment,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct KnownDataset {
+    /// Where they lay in the first HDFS.
+    pub blocks: BlockMap,
+    /// By workload.
+    pub digests: BTreeMap<String, Digest>,
 }
 
 /// The bulky part of a trial that ran.
@@ -106,14 +118,12 @@ impl Bundle {
         read_json(&self.allocation_file(id, "allocation.json"))
     }
 
-    /// Where a dataset's blocks lay in the first HDFS.
+    pub fn dataset_file(&self, allocation: &str, dataset: &Dataset) -> PathBuf {
+        self.allocation_file(allocation, &format!("{}.json", dataset.name()))
+    }
+
     pub fn blocks(&self, allocation: &str, dataset: &Dataset) -> Result<BlockMap> {
-        #[derive(Deserialize)]
-        struct Known {
-            blocks: BlockMap,
-        }
-        let file = self.allocation_file(allocation, &format!("{}.json", dataset.name()));
-        read_json(&file).map(|Known { blocks }| blocks)
+        read_json(&self.dataset_file(allocation, dataset)).map(|it: KnownDataset| it.blocks)
     }
 
     pub fn add_allocation(&self, allocation: &Allocation) -> Result<()> {

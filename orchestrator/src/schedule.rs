@@ -63,6 +63,12 @@ pub enum Wait {
     Turn,
 }
 
+impl Wait {
+    pub fn until(&self) -> Option<f64> {
+        if let Self::Data { until } = self { Some(*until) } else { None }
+    }
+}
+
 pub struct Decision {
     /// Why each job waits, up to the one that has a verdict.
     pub waits: Vec<Wait>,

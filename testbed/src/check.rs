@@ -4,21 +4,15 @@ use std::collections::{HashMap, HashSet};
 
 use ipnetwork::Ipv4Network;
 
-use crate::{BUILT_IN_TYPES, Bytes, Fabric, Host, Role, Testbed, diagnostic::Problem};
+use crate::{
+    BUILT_IN_TYPES, Bytes, Fabric, Host, Role, Testbed,
+    diagnostic::{Problem, Problems},
+};
 
 const MOST_HOSTS: usize = 10_000;
 const MOST_CORES: u32 = 4096;
 /// The NameNode's topology table has a line for each address of a pool.
 const LARGEST_POOL_PREFIX: u8 = 20;
-
-#[derive(Default)]
-struct Problems(Vec<Problem>);
-
-impl Problems {
-    fn add(&mut self, key: impl Into<String>, message: impl Into<String>, fix: impl Into<String>) {
-        self.0.push(Problem { key: key.into(), message: message.into(), fix: fix.into() });
-    }
-}
 
 pub fn all(testbed: &Testbed) -> Vec<Problem> {
     let mut problems = Problems::default();

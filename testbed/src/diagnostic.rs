@@ -18,6 +18,41 @@ pub struct Problem {
     pub fix: String,
 }
 
+impl Problem {
+    /// The problem with a number, if it is not in its range.
+    pub fn outside(key: &str, value: f64, [least, most]: [f64; 2]) -> Option<Self> {
+        (!(least..=most).contains(&value)).then(|| Self {
+            key: key.into(),
+            message: format!("`{key}` is out of range"),
+            fix: format!("give {least} to {most}"),
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct Problems(pub Vec<Problem>);
+
+impl Problems {
+    pub fn add(
+        &mut self,
+        key: impl Into<String>,
+        message: impl Into<String>,
+        fix: impl Into<String>,
+    ) {
+        self.0.push(Problem { key: key.into(), message: message.into(), fix: fix.into() });
+    }
+
+    pub fn add_if(&mut self, is_wrong: bool, key: &str, message: &str, fix: &str) {
+        if is_wrong {
+            self.add(key, message, fix);
+        }
+    }
+
+    pub fn within(&mut self, key: &str, value: impl Into<f64>, range: [f64; 2]) {
+        self.0.extend(Problem::outside(key, value.into(), range));
+    }
+}
+
 /// One slip in a generated file can repeat on every host.
 const MOST_SHOWN: usize = 10;
 

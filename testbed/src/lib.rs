@@ -9,7 +9,7 @@ mod units;
 use std::{collections::BTreeMap, fmt, net::Ipv4Addr, path::PathBuf, str::FromStr};
 
 pub use check::is_plain;
-pub use diagnostic::{Invalid, Problem, Source};
+pub use diagnostic::{Invalid, Problem, Problems, Source};
 use ipnetwork::Ipv4Network;
 pub use schema::schema;
 use schemars::JsonSchema;

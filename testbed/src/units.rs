@@ -120,6 +120,10 @@ pub struct Rate {
 }
 
 impl Rate {
+    pub fn bytes_per_second(self) -> f64 {
+        self.bits_per_second as f64 / 8.0
+    }
+
     pub fn scaled(self, factor: f64) -> Self {
         Self { bits_per_second: ((self.bits_per_second as f64 * factor) as u64).max(8) }
     }

@@ -5,12 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use morpho_testbed::Bytes;
-use serde::{Deserialize, Serialize};
 
 use super::{Campaign, verify};
 use crate::{
-    blocks::BlockMap,
-    bundle::{read_json, write_json},
+    bundle::{KnownDataset, read_json, write_json},
     cluster,
     data::{self, Hdfs, inspect},
     experiment::schedule::{Case, Dataset},
@@ -32,15 +30,7 @@ pub fn path(owner: &str, dataset: &Dataset) -> HdfsPath {
     folder(owner).join(&dataset.name())
 }
 
-/// A dataset as the bundle records it.
-#[derive(Serialize, Deserialize)]
-struct Known {
-    blocks: BlockMap,
-    /// By workload.
-    digests: BTreeMap<String, Digest>,
-}
-
-pub struct Datasets(BTreeMap<Dataset, Known>);
+pub struct Datasets(BTreeMap<Dataset, KnownDataset>);
 
 impl Datasets {
     pub(super) async fn prepare<'a>(
@@ -64,7 +54,11 @@ impl Datasets {
     }
 }
 
-async fn prepare(campaign: &Campaign<'_>, dataset: &Dataset, cases: &[&Case]) -> Result<Known> {
+async fn prepare(
+    campaign: &Campaign<'_>,
+    dataset: &Dataset,
+    cases: &[&Case],
+) -> Result<KnownDataset> {
     let (hosts, owner, experiment) =
         (campaign.hosts, &campaign.options.owner, &campaign.bundle.experiment);
     let (path, first) = (path(owner, dataset), Hdfs::open(hosts, Instance::First).await?);
@@ -84,13 +78,16 @@ async fn prepare(campaign: &Campaign<'_>, dataset: &Dataset, cases: &[&Case]) ->
         .await?;
     }
     let blocks = or_stop(inspect::job_input(&first.namenode, &path)).await?;
-    let file =
-        campaign.bundle.allocation_file(&campaign.allocation, &format!("{}.json", dataset.name()));
-    let is_same =
-        |old: &Known| old.blocks.blocks().map(|it| it.id).eq(blocks.blocks().map(|it| it.id));
-    let digests =
-        read_json::<Known>(&file).ok().filter(is_same).map(|it| it.digests).unwrap_or_default();
-    let mut known = Known { blocks, digests };
+    let file = campaign.bundle.dataset_file(&campaign.allocation, dataset);
+    let is_same = |old: &KnownDataset| {
+        old.blocks.blocks().map(|it| it.id).eq(blocks.blocks().map(|it| it.id))
+    };
+    let digests = read_json::<KnownDataset>(&file)
+        .ok()
+        .filter(is_same)
+        .map(|it| it.digests)
+        .unwrap_or_default();
+    let mut known = KnownDataset { blocks, digests };
 
     let workloads: BTreeSet<_> = cases.iter().map(|case| &case.setup.workload).collect();
     let workloads =

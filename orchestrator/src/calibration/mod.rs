@@ -113,15 +113,17 @@ impl Calibration {
             ("overheads.down_seconds", it.down_seconds),
             ("emr_up_seconds", self.emr_up_seconds.unwrap_or(0.0)),
         ];
-        (seconds.into_iter().filter_map(|(key, value)| outside(key, value, [0.0, 86_400.0])))
-            .chain(outside("overheads.job_file_bytes", it.job_file_bytes, [0.0, 1e12]))
-            .chain(outside(
-                "overheads.heartbeat_bytes_per_second",
-                it.heartbeat_bytes_per_second,
-                [0.0, 1e9],
-            ))
-            .chain(check_workloads(&self.workloads))
-            .collect()
+        (seconds
+            .into_iter()
+            .filter_map(|(key, value)| Problem::outside(key, value, [0.0, 86_400.0])))
+        .chain(Problem::outside("overheads.job_file_bytes", it.job_file_bytes, [0.0, 1e12]))
+        .chain(Problem::outside(
+            "overheads.heartbeat_bytes_per_second",
+            it.heartbeat_bytes_per_second,
+            [0.0, 1e9],
+        ))
+        .chain(check_workloads(&self.workloads))
+        .collect()
     }
 
     pub fn speeds(&self, workload: &str) -> Result<Speeds, BadInput> {
@@ -162,18 +164,11 @@ pub fn check_workloads(workloads: &BTreeMap<String, Speeds>) -> Vec<Problem> {
             ("map_output", it.map_output, [0.0, 10.0]),
             ("reduce_output", it.reduce_output, [0.0, 10.0]),
         ]
-        .map(|(key, value, range)| outside(&format!("workloads.{name}.{key}"), value, range))
+        .map(|(key, value, range)| {
+            Problem::outside(&format!("workloads.{name}.{key}"), value, range)
+        })
         .into_iter()
         .chain([unnamed])
     };
     workloads.iter().flat_map(check).flatten().collect()
-}
-
-/// The problem with a number, if it is not in its range.
-pub fn outside(key: &str, value: f64, [least, most]: [f64; 2]) -> Option<Problem> {
-    (!(least..=most).contains(&value)).then(|| Problem {
-        key: key.into(),
-        message: format!("`{key}` is out of range"),
-        fix: format!("give {least} to {most}"),
-    })
 }

@@ -147,7 +147,12 @@ enum Command {
 /// Far above a file of 10,000 hosts, and quick to refuse.
 const LARGEST_TESTBED_FILE: Bytes = Bytes::mib(16);
 
-/// `kind` is "testbed" or "experiment".
+fn read_testbed(path: &Path) -> Result<Testbed> {
+    let text = read_limited(path, "testbed", LARGEST_TESTBED_FILE)?;
+    Ok(Testbed::parse(&text, &path.display().to_string())?)
+}
+
+/// `kind` completes "the ... file".
 fn read_limited(path: &Path, kind: &str, limit: Bytes) -> Result<String> {
     let shown = path.display();
     let read = || {
@@ -181,8 +186,7 @@ impl Global {
 
     fn testbed(&self) -> Result<Testbed> {
         let path = self.testbed_file()?;
-        let text = read_limited(path, "testbed", LARGEST_TESTBED_FILE)?;
-        let mut testbed = Testbed::parse(&text, &path.display().to_string())?;
+        let mut testbed = read_testbed(path)?;
         let paths = [&mut testbed.ssh_config, &mut testbed.hadoop, &mut testbed.cluster.blocks];
         for named in paths.into_iter().flatten() {
             *named = std::path::absolute(path)?.with_file_name("").join(&named);

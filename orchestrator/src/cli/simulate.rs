@@ -7,7 +7,7 @@ use clap::Args;
 use itertools::Itertools;
 use morpho_testbed::{Bytes, Rate, Testbed};
 
-use super::{LARGEST_TESTBED_FILE, Output, read_limited};
+use super::{Output, read_limited, read_testbed};
 use crate::{
     bundle,
     calibration::{self, Calibration},
@@ -122,10 +122,7 @@ fn simulate(Arguments { scenario: file, out, overrides }: &Arguments) -> Result<
 fn testbed(scenario: &Scenario, file: &Path) -> Result<Testbed> {
     match &scenario.data_centre {
         Some(centre) => Ok(centre.testbed()),
-        None => {
-            let text = read_limited(file, "testbed", LARGEST_TESTBED_FILE)?;
-            Ok(Testbed::parse(&text, &file.display().to_string())?)
-        }
+        None => read_testbed(file),
     }
 }
 

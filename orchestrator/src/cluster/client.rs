@@ -158,10 +158,10 @@ impl Cluster<'_> {
             // After an interrupt there is no failure to look into.
             let saved = or_stop(async {
                 let cluster = self.current().await;
-                let guests = [&cluster.plan.vms[..], &cluster.plan.retiring].concat();
+                let guests: Vec<_> = cluster.plan.all_guests().cloned().collect();
                 Ok(cluster.save_logs(&guests, &folder).await)
-            });
-            let saved = saved.await?;
+            })
+            .await?;
             saved.unwrap_or_else(|error| tracing::warn!("some logs are missing: {error:#}"));
             anyhow::Ok(folder)
         };
@@ -194,10 +194,9 @@ async fn follow(
             tracing::debug!("{line}");
             let before = log.progress;
             log.read(&line);
-            log.progress
-                .filter(|now| before != Some(*now))
-                .into_iter()
-                .for_each(|it| progress::tell(Event::Tasks(it)));
+            if let Some(now) = log.progress.filter(|now| before != Some(*now)) {
+                progress::tell(Event::Tasks(now));
+            }
             log.progress.iter().for_each(|progress| ticker.show(|| progress.to_string()));
         }
     }

@@ -54,12 +54,8 @@ pub struct Cluster<'a> {
 
 impl<'a> Cluster<'a> {
     fn new(hosts: &'a Hosts, plan: Plan) -> Self {
-        let logins = plan
-            .vms
-            .iter()
-            .chain(&plan.retiring)
-            .map(|guest| (guest.label.clone(), OnceCell::new()))
-            .collect();
+        let logins =
+            plan.all_guests().map(|guest| (guest.label.clone(), OnceCell::new())).collect();
         Self { hosts, plan, logins, keys: OnceCell::new() }
     }
 
@@ -92,11 +88,11 @@ impl<'a> Cluster<'a> {
 
     /// By its label or its domain's name.
     pub fn guest(&self, name: &str) -> Result<&Guest> {
-        let vms = || self.plan.vms.iter().chain(&self.plan.retiring);
-        match vms().find(|guest| guest.label == name || guest.name == name) {
+        match self.plan.all_guests().find(|guest| guest.label == name || guest.name == name) {
             Some(guest) => Ok(guest),
             None => {
-                let labels: Vec<_> = vms().map(|guest| guest.label.as_str()).collect();
+                let labels: Vec<_> =
+                    self.plan.all_guests().map(|guest| guest.label.as_str()).collect();
                 refuse!("{} has no guest {name}; it has {}", self.plan.name, labels.join(", "))
             }
         }

@@ -97,7 +97,7 @@ impl Cluster<'_> {
                 hosts.libvirt(host).await?.remove(listed.driver, &listed.domain.name).await?;
             }
             let stays = |it: &Guest| it.host == host.name && !guests.contains(it);
-            let keeps_folder = plan.vms.iter().chain(&plan.retiring).any(stays);
+            let keeps_folder = plan.all_guests().any(stays);
             let script = Script::new("removing workers' files", include_str!("release.sh"))
                 .arg(paths::cluster(host, &plan.name))
                 .args(going.iter().filter(|_| keeps_folder).map(|it| &it.label));

@@ -61,7 +61,7 @@ impl ClusterFiles {
             seed.add_folder(&format!("roles/{role}"), files);
         }
         // The master comes last, so that a seed that has it is whole.
-        for guest in plan.vms.iter().chain(&plan.retiring).rev() {
+        for guest in plan.all_guests().rev() {
             let address = format!("{}/{}", guest.address, testbed.network.subnet.prefix());
             let daemons = match load {
                 Load::Hadoop => guests::daemons(plan, guest.role).join(" "),
@@ -89,10 +89,7 @@ impl ClusterFiles {
 
 /// `/etc/hosts` for the experiment network, which has no DNS.
 pub fn hosts_file(testbed: &Testbed, plan: Option<&Plan>) -> String {
-    let guests = plan
-        .into_iter()
-        .flat_map(|plan| plan.vms.iter().chain(&plan.retiring))
-        .map(|it| (it.address, it.hostname()));
+    let guests = plan.into_iter().flat_map(Plan::all_guests).map(|it| (it.address, it.hostname()));
     let hosts = testbed.hosts.iter().map(|host| (host.address, host.name.clone()));
     let lines: String =
         guests.chain(hosts).map(|(address, name)| format!("{address} {name}\n")).collect();

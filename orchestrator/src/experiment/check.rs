@@ -1,6 +1,6 @@
 //! What an experiment must satisfy beyond its syntax.
 
-use morpho_testbed::{Bytes, Problem, is_plain};
+use morpho_testbed::{Bytes, Problem, Problems, is_plain};
 
 use super::{BUILT_IN_WORKLOADS, Experiment, Size};
 
@@ -8,16 +8,9 @@ use super::{BUILT_IN_WORKLOADS, Experiment, Size};
 const MOST_TRIALS: f64 = 100_000.0;
 
 pub fn all(experiment: &Experiment) -> Vec<Problem> {
-    let mut problems = Vec::new();
-    let mut add = |is_wrong: bool, key: &str, message: &str, fix: &str| {
-        problems.extend(is_wrong.then(|| Problem {
-            key: key.into(),
-            message: message.into(),
-            fix: fix.into(),
-        }));
-    };
+    let mut problems = Problems::default();
     let Experiment { name, data, .. } = experiment;
-    add(
+    problems.add_if(
         name.trim().is_empty() || name.contains(char::is_control),
         "name",
         "this is no name",
@@ -25,7 +18,7 @@ pub fn all(experiment: &Experiment) -> Vec<Problem> {
     );
     for name in &experiment.workloads.0 {
         let fix = format!("use {}, or add a [jars.NAME] table", BUILT_IN_WORKLOADS.join(", "));
-        add(
+        problems.add_if(
             experiment.workload(name).is_none(),
             "workloads",
             &format!("there is no workload `{name}`"),
@@ -35,7 +28,12 @@ pub fn all(experiment: &Experiment) -> Vec<Problem> {
     for name in experiment.jars.keys() {
         let is_unusable = !is_plain(name) || BUILT_IN_WORKLOADS.contains(&name.as_str());
         let fix = "use letters, digits, `.`, `_` and `-`, and no built-in workload's name";
-        add(is_unusable, &format!("jars.{name}"), &format!("`{name}` cannot name a jar"), fix);
+        problems.add_if(
+            is_unusable,
+            &format!("jars.{name}"),
+            &format!("`{name}` cannot name a jar"),
+            fix,
+        );
     }
     let replication = data.replication.iter().flat_map(|it| &it.0).map(|it| u32::from(*it));
     for (key, counts) in [
@@ -49,9 +47,9 @@ pub fn all(experiment: &Experiment) -> Vec<Problem> {
         ("data.hosts", data.hosts.iter().flat_map(|it| it.0.clone()).collect()),
         ("data.replication", replication.collect()),
     ] {
-        add(counts.contains(&0), key, &format!("`{key}` is 0"), "give at least 1");
+        problems.add_if(counts.contains(&0), key, &format!("`{key}` is 0"), "give at least 1");
     }
-    add(
+    problems.add_if(
         data.size.0.contains(&Size(Bytes::ZERO)),
         "data.size",
         "there would be no data",
@@ -59,17 +57,27 @@ pub fn all(experiment: &Experiment) -> Vec<Problem> {
     );
     let is_odd = |Size(size): &Size| *size < Bytes::mib(1) || !size.0.is_multiple_of(512);
     let message = "HDFS needs blocks of at least 1MiB, in multiples of 512 bytes";
-    add(data.block_size.0.iter().any(is_odd), "data.block_size", message, "try 16MiB or 128MiB");
-    add(
+    problems.add_if(
+        data.block_size.0.iter().any(is_odd),
+        "data.block_size",
+        message,
+        "try 16MiB or 128MiB",
+    );
+    problems.add_if(
         experiment.grep_pattern.is_empty(),
         "grep_pattern",
         "the pattern is empty",
         "give a Java regular expression",
     );
     for (key, values) in experiment.swept_settings() {
-        add(values.is_empty(), "settings", &format!("`{key}` has no value"), "give at least one");
+        problems.add_if(
+            values.is_empty(),
+            "settings",
+            &format!("`{key}` has no value"),
+            "give at least one",
+        );
         let is_unwritable = values.iter().chain([&key]).any(|it| it.contains(char::is_control));
-        add(
+        problems.add_if(
             is_unwritable,
             "settings",
             &format!("`{}` has a control character", key.escape_debug()),
@@ -78,11 +86,11 @@ pub fn all(experiment: &Experiment) -> Vec<Problem> {
     }
     let trials = experiment.axes().iter().map(|it| *it as f64).product::<f64>()
         * f64::from(experiment.repeats);
-    add(
+    problems.add_if(
         trials > MOST_TRIALS,
         "repeats",
         &format!("that makes {trials} trials, and the limit is {MOST_TRIALS}"),
         "sweep less",
     );
-    problems
+    problems.0
 }

@@ -142,9 +142,7 @@ fn length<T>(sweep: &Option<Sweep<T>>) -> usize {
 
 impl Experiment {
     pub fn arms(&self) -> Vec<Arm> {
-        let policies = |mode: Mode| {
-            if mode == Mode::Morpho { self.policies.0.clone() } else { vec![mode.default_policy()] }
-        };
+        let policies = |mode: Mode| mode.policies(&self.policies.0);
         self.modes
             .0
             .iter()

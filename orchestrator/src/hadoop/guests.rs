@@ -23,6 +23,8 @@ pub const LOGS: &str = "/scratch/logs";
 /// In the master's configuration folder: the workers that YARN, and the guests' HDFS, are to let go.
 pub const RETIRED_NAMES: &str = "retired-names";
 pub const RETIRED_ADDRESSES: &str = "retired-addresses";
+/// The share of the maps that are done when reducers start.
+pub const SLOW_START: f64 = 0.8;
 /// A finished application master lingers for five seconds, and must not hold up the next job.
 const APPLICATION_MASTERS: u32 = 2;
 const HEAP_SHARE_OF_CONTAINER: f64 = 0.75;
@@ -197,7 +199,7 @@ fn mapreduce(plan: &Plan) -> Settings {
         .set("mapreduce.job.reduces", plan.total_reduce_slots())
         // Reducers have slots of their own, so they may start early. One that waited for a slot
         // would reserve a worker, though, and keep from it the maps that the others wait for.
-        .set("mapreduce.job.reduce.slowstart.completedmaps", 0.8)
+        .set("mapreduce.job.reduce.slowstart.completedmaps", SLOW_START)
         .set("yarn.app.mapreduce.am.job.reduce.rampup.limit", 1)
         .set("mapreduce.job.running.reduce.limit", plan.total_reduce_slots())
         // There is no history server. A client needs an empty address not to wait for one, and an

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::Files;
 use crate::{plan::Tuning, xml::element};
 
+/// The blocks that a DataNode copies to others at one time.
+pub const REPLICATIONS_PER_NODE: usize = 16;
 /// Properties in the order in which they were set, because Hadoop lets the last alias win.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Settings(Vec<(String, String)>);
@@ -119,7 +121,7 @@ pub fn prompt_replication() -> Settings {
         .set("dfs.heartbeat.interval", "1s")
         .set("dfs.namenode.redundancy.interval.seconds", "200ms")
         .set("dfs.namenode.replication.work.multiplier.per.iteration", 32)
-        .set("dfs.namenode.replication.max-streams", 16)
+        .set("dfs.namenode.replication.max-streams", REPLICATIONS_PER_NODE)
         .set("dfs.namenode.replication.max-streams-hard-limit", 32)
 }
 

@@ -4,7 +4,7 @@ use std::{fs::File, io::Read, path::Path};
 
 use anyhow::Result;
 use itertools::Itertools;
-use morpho_testbed::Bytes;
+use morpho_testbed::{Bytes, is_plain};
 
 use crate::{
     error::refuse,
@@ -79,10 +79,6 @@ fn validate_shipped(files: &[impl AsRef<Path>]) -> Result<()> {
     }
     let names =
         || files.iter().map(|it| it.as_ref().file_name().unwrap_or_default().to_string_lossy());
-    let is_plain = |name: &str| {
-        name.starts_with(|it: char| it.is_ascii_alphanumeric())
-            && name.chars().all(|it| it.is_ascii_alphanumeric() || "._-".contains(it))
-    };
     if let Some(name) = names().find(|it| !is_plain(it)) {
         refuse!(
             "rename the file {name:?}: use ASCII letters, digits, `.`, `_` and `-`, and start with a letter or digit"

@@ -103,6 +103,11 @@ impl Mode {
     pub fn default_policy(self) -> Policy {
         if self == Self::Morpho { Policy::Locality } else { Policy::RoundRobin }
     }
+
+    /// Those that a comparison runs it under. Only `morpho` varies its policy.
+    pub fn policies(self, compared: &[Policy]) -> Vec<Policy> {
+        if self == Self::Morpho { compared.to_vec() } else { vec![self.default_policy()] }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -237,6 +242,11 @@ impl Plan {
 
     pub fn workers(&self) -> &[Guest] {
         &self.vms[1..]
+    }
+
+    /// With those that are retiring. The master comes first.
+    pub fn all_guests(&self) -> impl DoubleEndedIterator<Item = &Guest> {
+        self.vms.iter().chain(&self.retiring)
     }
 
     pub fn total_map_slots(&self) -> u32 {

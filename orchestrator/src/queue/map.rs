@@ -106,9 +106,8 @@ async fn draw(hosts: &Hosts, jobs: &[(ClusterName, JobId)]) -> Map {
         GuestView { name: domain.name, state, vcpus: domain.vcpus, memory: domain.memory, ours }
     };
     let look = async |host: &Host| {
-        let takes_guests = host.has(Role::Worker) || host.has(Role::Master);
         let seen = async {
-            Ok(if takes_guests { survey(hosts, host).await?.domains } else { Vec::new() })
+            Ok(if host.takes_guests() { survey(hosts, host).await?.domains } else { Vec::new() })
         };
         let seen = tokio::time::timeout(PATIENCE, seen)
             .await

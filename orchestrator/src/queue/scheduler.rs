@@ -118,10 +118,8 @@ impl Scheduler<'_> {
             .collect();
 
         let Some((verdict, entry)) = verdict.zip(queued.into_iter().nth(waits.len())) else {
-            let holds = waits.iter().filter_map(|wait| match wait {
-                Wait::Data { until } => Duration::try_from_secs_f64(until - now).ok(),
-                _ => None,
-            });
+            let ends = waits.iter().filter_map(Wait::until);
+            let holds = ends.filter_map(|until| Duration::try_from_secs_f64(until - now).ok());
             return Ok(holds.fold(LOOK_AGAIN, Duration::min));
         };
         if let Err(error) = verdict {

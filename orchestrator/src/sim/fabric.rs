@@ -33,15 +33,11 @@ pub struct Fabric {
     disks: Vec<Disk>,
 }
 
-fn bytes_per_second(rate: Rate) -> f64 {
-    rate.bits_per_second as f64 / 8.0
-}
-
 impl Fabric {
     pub fn new(testbed: &Testbed, disk_contention: bool, resources: &mut Resources) -> Self {
         let Layout { rack_of, racks, .. } = Layout::new(testbed, None);
         let mut links = |count, rate: Option<Rate>| -> Vec<_> {
-            let mut direction = || rate.map(|it| resources.add(bytes_per_second(it)));
+            let mut direction = || rate.map(|it| resources.add(it.bytes_per_second()));
             (0..count).map(|_| Link { out: direction(), back: direction() }).collect()
         };
         let host_links = links(rack_of.len(), testbed.network.host_link);
@@ -55,7 +51,7 @@ impl Fabric {
             }
             rate => Disk::Unshared(rate.unwrap_or(f64::INFINITY)),
         };
-        let rates = testbed.hosts.iter().map(|host| host.disk_rate.map(bytes_per_second));
+        let rates = testbed.hosts.iter().map(|host| host.disk_rate.map(Rate::bytes_per_second));
         Self { rack_of, host_links, rack_links, disks: rates.map(disk).collect() }
     }
 

@@ -3,6 +3,7 @@
 
 use anyhow::Result;
 use itertools::Itertools;
+use morpho_testbed::Bytes;
 use serde::Serialize;
 
 use super::{Arrival, Setting, outcome::Outcome, storage::Input, world};
@@ -16,7 +17,6 @@ use crate::{
     stats::{mean, median},
     trial::record::{Allocation, Record},
 };
-use morpho_testbed::Bytes;
 
 /// HDFS's own choices differ from run to run, so a prediction is the mean over this many.
 const SEEDS: u64 = 20;

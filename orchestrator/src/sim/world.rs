@@ -138,8 +138,7 @@ impl World<'_> {
             let plan = plan.with_context(|| format!("planning job {}", queued.id + 1))?;
             return self.start(queued, plan).map(|()| true);
         }
-        let until = |wait: &Wait| if let Wait::Data { until } = wait { Some(*until) } else { None };
-        let soonest = decision.waits.iter().filter_map(until).reduce(f64::min);
+        let soonest = decision.waits.iter().filter_map(Wait::until).reduce(f64::min);
         if let Some(until) = soonest.filter(|it| *it != self.patience_ends) {
             self.patience_ends = until;
             self.site.engine.wake(until, Event::Patience);

@@ -22,12 +22,10 @@ use super::{
 };
 use crate::{
     calibration::{Overheads, Speeds},
+    hadoop::guests::SLOW_START,
     placement::HostIndex,
     plan::Mode,
 };
-
-/// The share of the maps that are done when reducers start, as the guests' Hadoop has it.
-const SLOW_START: f64 = 0.8;
 
 /// What all jobs share.
 pub struct Site<'a> {

@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::{Job, Site, Stage, Step};
 use crate::{
+    hadoop::settings::REPLICATIONS_PER_NODE,
     plan::sizing::emr_replication,
     sim::{
         hdfs::{self, Client, Hdfs, Piece, Spread},
@@ -15,8 +16,6 @@ use crate::{
 
 /// Hadoop's `mapreduce.reduce.shuffle.parallelcopies`.
 const FETCHES_PER_REDUCER: usize = 5;
-/// The hosts' `dfs.namenode.replication.max-streams`.
-const REPLICATIONS_PER_NODE: usize = 16;
 
 /// An HDFS, as one worker uses it.
 struct Access<'a> {

@@ -1,9 +1,9 @@
 //! What a scenario must satisfy beyond its syntax. Its limits are here too.
 
-use morpho_testbed::{Bytes, Problem};
+use morpho_testbed::{Bytes, Problem, Problems};
 
 use super::{DataCentre, Scenario};
-use crate::calibration::{check_workloads, outside};
+use crate::calibration::check_workloads;
 
 const MOST_HOSTS: f64 = 10_000.0;
 const MOST_CORES: f64 = 256.0;
@@ -16,20 +16,6 @@ const MOST_JOBS: f64 = 200_000.0;
 const MOST_BLOCKS: f64 = 1e8;
 /// About three years, within which times are still exact to far below a millisecond.
 const LATEST_ARRIVAL: f64 = 1e8;
-
-#[derive(Default)]
-struct Problems(Vec<Problem>);
-
-impl Problems {
-    fn add_if(&mut self, is_wrong: bool, key: &str, message: &str, fix: &str) {
-        let problem = || Problem { key: key.into(), message: message.into(), fix: fix.into() };
-        self.0.extend(is_wrong.then(problem));
-    }
-
-    fn within(&mut self, key: &str, value: impl Into<f64>, range: [f64; 2]) {
-        self.0.extend(outside(key, value.into(), range));
-    }
-}
 
 pub fn all(scenario: &Scenario) -> Vec<Problem> {
     let Scenario { name, data, .. } = scenario;

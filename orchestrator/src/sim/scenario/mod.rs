@@ -144,10 +144,7 @@ impl Scenario {
 
     pub fn arms(&self) -> Vec<Arm> {
         let arms = |&scheme: &Scheme| {
-            let policies = match scheme.mode() {
-                Mode::Morpho => self.policies.0.clone(),
-                mode => vec![mode.default_policy()],
-            };
+            let policies = scheme.mode().policies(&self.policies.0);
             policies.into_iter().map(move |policy| Arm { scheme, policy })
         };
         self.schemes.0.iter().flat_map(arms).collect()
