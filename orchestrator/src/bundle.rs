@@ -79,7 +79,8 @@ impl Bundle {
         Ok(Self { folder: folder.into(), id, experiment })
     }
 
-    /// Starts a bundle, or opens the one of the same experiment. That may get more or fewer repeats.
+    /// Starts a bundle, or opens the one of the same experiment. That may get more or fewer repeats,
+    /// and more variants.
     pub fn start_or_resume(folder: &Path, experiment: &Experiment) -> Result<Self> {
         let (shown, mut stored, mut jars) = (folder.display(), experiment.clone(), Vec::new());
         for (name, jar) in &mut stored.jars {
@@ -93,7 +94,9 @@ impl Bundle {
             let old = Self::open(folder)?;
             let same_jars =
                 jars.iter().all(|(file, content)| fs::read(file).is_ok_and(|it| it == *content));
-            if (Experiment { repeats: stored.repeats, ..old.experiment }) != stored || !same_jars {
+            let mut grown = Experiment { repeats: stored.repeats, ..old.experiment };
+            grown.variants.extend(stored.variants.iter().skip(grown.variants.len()).cloned());
+            if grown != stored || !same_jars {
                 refuse!(
                     "{shown} holds another experiment; choose another --out, or resume that one with {shown}/{EXPERIMENT}"
                 );
@@ -120,6 +123,10 @@ impl Bundle {
 
     pub fn dataset_file(&self, allocation: &str, dataset: &Dataset) -> PathBuf {
         self.allocation_file(allocation, &format!("{}.json", dataset.name()))
+    }
+
+    pub fn probe_file(&self, allocation: &str) -> PathBuf {
+        self.allocation_file(allocation, "hdfs-probe.json")
     }
 
     pub fn blocks(&self, allocation: &str, dataset: &Dataset) -> Result<BlockMap> {
@@ -162,12 +169,15 @@ impl Bundle {
         write_json(&self.trial_file(&record.id, RECORD), record)
     }
 
-    pub fn details(&self, id: &str) -> Result<Details> {
-        let samples = read_packed(&self.trial_file(id, "samples.json.gz"))?;
+    /// The samples are by far the most to read.
+    pub fn details(&self, id: &str, with_samples: bool) -> Result<Details> {
+        let samples = || {
+            serde_json::from_str(&read_packed(&self.trial_file(id, "samples.json.gz"))?)
+                .with_context(|| format!("reading the samples of {id}"))
+        };
         Ok(Details {
             plan: read_json(&self.trial_file(id, "plan.json"))?,
-            samples: serde_json::from_str(&samples)
-                .with_context(|| format!("reading the samples of {id}"))?,
+            samples: with_samples.then(samples).transpose()?.unwrap_or_default(),
             histories: read_packed(&self.trial_file(id, "history.jhist.gz"))?,
         })
     }

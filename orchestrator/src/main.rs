@@ -1,6 +1,7 @@
 //! morpho-orch runs Hadoop in short-lived guests, on the hosts that hold the data.
 //! `docs/architecture.md` is the map of these modules.
 
+mod advice;
 mod archive;
 mod bench;
 mod blocks;
@@ -24,6 +25,7 @@ mod job;
 mod lab;
 mod local;
 mod measure;
+mod model;
 mod names;
 mod placement;
 mod plan;
@@ -31,6 +33,7 @@ mod progress;
 mod queue;
 #[cfg(test)]
 mod readers;
+mod regression;
 mod remote;
 mod report;
 #[cfg(test)]
@@ -39,10 +42,12 @@ mod schedule;
 mod setup;
 mod sim;
 mod stats;
+mod study;
 mod table;
 mod task;
 mod temporary;
 mod trial;
+mod tuner;
 mod wait;
 mod xml;
 

@@ -11,9 +11,10 @@ use crate::{
     calibration::{self, Calibration},
     cluster::survey,
     counters::read::Reader,
-    experiment::Experiment,
+    experiment::{Experiment, settings},
     hadoop::{client_log::ClientLog, clienttrace, history},
     host::Facts,
+    model::{self, Model},
     names::{ClusterName, HdfsPath},
     plan::{self, Request, domain, observed::Observed},
     samples,
@@ -150,6 +151,25 @@ proptest! {
     #[test]
     fn a_calibration_that_is_accepted_can_be_simulated_with(text in damaged(calibration::BUILT_IN)) {
         prop_assert!(simulates_soundly(SCENARIO, &text));
+    }
+
+    #[test]
+    fn a_model_that_is_accepted_predicts_a_time_or_refuses(text in damaged(include_str!("../tests/model-1.json"))) {
+        let predict = |model: Model| {
+            let shape = model.shape_of_case(&model.testbed, &samples::experiment(), &model::tests::case("sort", 64, 2))?;
+            model.predict(&shape, 0.95)
+        };
+        match Model::parse(&text, "file").and_then(predict) {
+            Ok(prediction) => prop_assert!(prediction.job_seconds.is_normal()),
+            Err(error) => prop_assert!(crate::error::exit_code(&error) != 1, "{error}"),
+        }
+    }
+
+    #[test]
+    fn settings_that_are_accepted_are_read_back(text in damaged("format = 1\n[settings]\na.b = 64\n\"c.d\" = 'x 1'\n")) {
+        if let Ok(read) = settings::parse_file(&text, "file") {
+            prop_assert_eq!(settings::parse_file(&settings::to_file(&read).unwrap(), "file").unwrap(), read);
+        }
     }
 
     #[test]

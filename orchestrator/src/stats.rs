@@ -8,7 +8,7 @@ use statrs::{
 
 pub const CONFIDENCE: f64 = 0.95;
 /// Two repeats give an interval too, but one that no real difference would clear.
-const FEWEST_REPEATS: usize = 3;
+pub const FEWEST_REPEATS: usize = 3;
 
 /// How many times as fast a subject is as its baseline.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -66,8 +66,12 @@ fn speed_up(gain: f64, variance: f64, freedom: f64, repeats: usize) -> Option<Sp
 
 /// Half the width of Student's interval, for an estimate of this variance.
 fn margin(variance: f64, freedom: f64, repeats: usize) -> Option<f64> {
-    let spread = StudentsT::new(0.0, 1.0, freedom).ok().filter(|_| repeats >= FEWEST_REPEATS)?;
-    Some(spread.inverse_cdf(0.5 + CONFIDENCE / 2.0) * variance.sqrt())
+    Some(students(CONFIDENCE, freedom).filter(|_| repeats >= FEWEST_REPEATS)? * variance.sqrt())
+}
+
+/// How many estimated standard deviations an interval reaches to each side.
+pub fn students(confidence: f64, freedom: f64) -> Option<f64> {
+    Some(StudentsT::new(0.0, 1.0, freedom).ok()?.inverse_cdf(0.5 + confidence / 2.0))
 }
 
 /// Around the plain mean, of amounts that may be zero but no less.

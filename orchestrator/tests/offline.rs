@@ -93,3 +93,65 @@ fn a_simulation_is_labelled_and_keeps_its_users_text_as_text() {
         assert!(read(name).to_lowercase().contains("simulated"), "{name}");
     }
 }
+
+/// Version 1 of the format, as `model fit` wrote it from a lab's trials.
+const MODEL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/model-1.json");
+const SHIPPED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../testbed");
+
+fn json_of(arguments: &str) -> Value {
+    let (code, json, errors) = run(&format!("{arguments} --json"));
+    assert_eq!(code, Some(0), "{errors}");
+    serde_json::from_str(&json).expect("it is JSON")
+}
+
+#[test]
+fn a_stored_model_predicts_and_recommends_the_smallest_cluster_in_time() {
+    let predict = format!("predict --model {MODEL} --workload wordcount --size 48GB");
+    let one = json_of(&format!("{predict} --workers 8"));
+    let [low, seconds, high] = [&one["interval"][0], &one["job_seconds"], &one["interval"][1]]
+        .map(|it| it.as_f64().unwrap());
+    assert!(0.0 < low && low < seconds && seconds < high);
+    assert!(
+        one["outside"].to_string().contains("size is 48GB, and the trials had 96MiB to 192MiB")
+    );
+
+    let deadline = one["total_interval"][1].as_f64().unwrap().ceil();
+    let chosen = json_of(&format!("{predict} --deadline {deadline}s"));
+    assert_eq!((&chosen["workers"], &chosen["meets_deadline"]), (&8.into(), &true.into()));
+    for (more, expected, hint) in [
+        ("--deadline 1s", 3, "allow"),
+        ("--workers 129", 3, "128 would"),
+        ("--block-size 1KiB", 2, "raise the block size"),
+    ] {
+        let (code, _, errors) = run(&format!("{predict} {more}"));
+        assert!(code == Some(expected) && errors.contains(hint), "{more}: {errors}");
+    }
+    assert!(
+        run(&predict.replace("wordcount", "x")).2.contains("only dfsio, grep, sort, wordcount")
+    );
+    assert!(run(&predict.replace(MODEL, PAPER)).2.contains("is not a model"));
+}
+
+#[test]
+fn the_second_papers_experiments_fit_only_an_overcommitted_host() {
+    for (name, trials) in [("dfsio", 60), ("nodes", 15), ("maps", 15)] {
+        let bench =
+            format!("bench {SHIPPED}/experiments/cpr-{name}.toml --dry-run --model {MODEL}");
+        let planned = json_of(&format!("{bench} --testbed {SHIPPED}/cpr.toml"));
+        let planned = planned["trials"].as_array().unwrap();
+        assert!(
+            planned.len() == trials
+                && planned.iter().all(|it| it["expected"]["job_seconds"].is_f64())
+        );
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("t.toml");
+    for (key, expected, hint) in
+        [("overcommit = 6", 3, "2 would"), ("pin = false", 2, "add `pin = false`")]
+    {
+        std::fs::write(&file, include_str!("../../testbed/cpr.toml").replace(key, "")).unwrap();
+        let (code, _, errors) =
+            run(&format!("plan --offline --workers 19 --testbed {}", file.display()));
+        assert!(code == Some(expected) && errors.contains(hint), "{errors}");
+    }
+}

@@ -11,6 +11,7 @@ use crate::{
 
 const MOST_HOSTS: usize = 10_000;
 const MOST_CORES: u32 = 4096;
+const MOST_OVERCOMMIT: f64 = 64.0;
 /// The NameNode's topology table has a line for each address of a pool.
 const LARGEST_POOL_PREFIX: u8 = 20;
 
@@ -166,6 +167,13 @@ fn check_capacity(host: &Host, key: impl Fn(&str) -> String, problems: &mut Prob
         let message = format!("{name} reserves {} cores but has {cores}", reserve.cores);
         let fix = format!("reserve at most {cores}; guests get the cores that are left");
         problems.add(key("reserve.cores"), message, fix);
+    }
+    if let Some(overcommit) = host.overcommit {
+        problems.within(&key("overcommit"), overcommit, [1.0, MOST_OVERCOMMIT]);
+        if host.pin && overcommit > 1 {
+            let message = format!("{name} pins each vCPU to a core of its own, so none can share");
+            problems.add(key("overcommit"), message, "add `pin = false` to this host");
+        }
     }
     if reserve.memory > *memory {
         let message = format!("{name} reserves {} of memory but has {memory}", reserve.memory);

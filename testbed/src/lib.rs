@@ -176,6 +176,9 @@ pub struct Host {
     /// Without pinning, a CPU quota caps each guest instead.
     #[serde(default = "pinned")]
     pub pin: bool,
+    /// How many vCPUs may share each core that is left for guests. It needs `pin = false`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overcommit: Option<u32>,
 }
 
 /// What a host keeps for the hypervisor and its DataNode.
@@ -323,6 +326,15 @@ impl Host {
 
     pub fn takes_guests(&self) -> bool {
         self.has(Role::Master) || self.has(Role::Worker)
+    }
+
+    pub fn guest_cores(&self) -> u32 {
+        self.cores.saturating_sub(self.reserve.cores)
+    }
+
+    /// The most that its guests may have together.
+    pub fn guest_vcpus(&self) -> u32 {
+        self.guest_cores() * self.overcommit.unwrap_or(1)
     }
 
     pub fn ssh_destination(&self) -> String {

@@ -130,13 +130,15 @@ fn charts_are_drawn(lab: &Lab, folder: &str) -> Result<()> {
         "own host",
         "across racks",
         "slowdown",
+        "Time in each stage",
+        "estimated against measured",
         "repeat 1",
     ];
     assert_eq!(list(&seen["charts"]).len(), charts.len(), "{seen}");
     for (chart, title) in list(&seen["charts"]).iter().zip(charts) {
         assert!(string(&chart[0]).contains(title) && number(&chart[1]) >= 4.0, "{chart}");
     }
-    assert_eq!(fs::read_dir(lab.path(folder).join("charts"))?.count(), 5 + 3);
+    assert_eq!(fs::read_dir(lab.path(folder).join("charts"))?.count(), 7 + 3);
     Ok(())
 }
 

@@ -13,6 +13,7 @@ mod harness;
 mod hosts;
 mod jobs;
 mod machines;
+mod models;
 mod queue;
 mod server;
 mod tuning;
@@ -69,6 +70,9 @@ fn main() -> ExitCode {
         campaigns::a_killed_campaign_resumes_and_its_report_is_drawn,
         campaigns::a_detached_campaign_stops_in_time_and_is_fetched,
         campaigns::each_kind_of_invalid_trial_is_flagged,
+        models::a_campaign_gives_a_model_and_advice,
+        models::tuning_drops_a_poor_setting_and_keeps_the_users_own,
+        models::a_settings_file_is_taken_by_up_run_and_submit,
         failures::an_existing_output_is_never_overwritten,
         failures::a_failed_task_is_shown_and_its_logs_are_kept,
         failures::a_job_that_has_lost_all_its_workers_ends,

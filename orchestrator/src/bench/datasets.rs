@@ -72,7 +72,7 @@ async fn prepare(
             owner,
             dataset.kind,
             &path,
-            dataset.size,
+            (dataset.size, dataset.files),
             &options,
         )
         .await?;

@@ -6,7 +6,9 @@ pub mod detach;
 pub mod forecast;
 mod pending;
 mod prepare;
+mod probe;
 mod trial;
+pub mod tune;
 mod verify;
 mod watch;
 
@@ -103,6 +105,7 @@ impl Campaign<'_> {
         let (experiment, mut records) = (&self.bundle.experiment, self.bundle.records()?);
         let pending = pending::trials(experiment, &records, &self.allocation);
         self.clear_up().await?;
+        probe::run(self).await?;
         let datasets = Datasets::prepare(self, pending.iter().map(|(_, case)| case)).await?;
 
         let (all, mut failures) = (experiment.cases().len() * experiment.repeats as usize, 0);

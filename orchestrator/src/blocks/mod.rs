@@ -86,6 +86,12 @@ impl File {
     pub fn size(&self) -> Bytes {
         self.blocks.iter().map(|block| block.size).sum()
     }
+
+    /// Whether the map of the block before reads the one at this position too, as Hadoop has it
+    /// do with a last block that adds at most a tenth.
+    pub fn is_tail(&self, at: usize) -> bool {
+        at > 0 && self.blocks[at].size * 10 <= self.blocks[0].size
+    }
 }
 
 impl BlockMap {

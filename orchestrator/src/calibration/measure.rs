@@ -25,10 +25,12 @@ pub fn calibrate(readings: &[&Reading], origin: String) -> Result<Calibration, B
     };
     let lacking = |what: &str| BadInput(format!("calibrating needs {what}; choose more trials"));
 
-    let first_submit_seconds = over(&direct, |it| Some(it.submit_seconds))
-        .ok_or_else(|| lacking("a valid trial in a mode other than emr"))?;
+    // Trials that are all in `emr` mode stand in for the others.
+    let direct = if direct.is_empty() { emr.clone() } else { direct };
+    let first_submit_seconds =
+        over(&direct, |it| Some(it.submit_seconds)).ok_or_else(|| lacking("a valid trial"))?;
     let measured = workloads.iter().map(|(name, all)| {
-        let wanted = || lacking(&format!("a trial of {name} with more blocks than map slots"));
+        let wanted = || lacking(&format!("a trial of {name} whose maps read something"));
         Ok(((*name).clone(), speeds(all).ok_or_else(wanted)?))
     });
     let speeds: BTreeMap<_, _> = measured.collect::<Result<_, _>>()?;
@@ -74,14 +76,23 @@ fn maps<'a>(readings: &'a [&Reading], cold: bool) -> impl Iterator<Item = (&'a R
     all.filter(move |(_, map)| map.is_cold == cold)
 }
 
+fn speed(work: Work) -> Option<f64> {
+    Some(work.read / work.cpu_seconds).filter(|it| it.is_normal())
+}
+
+/// A slot's first map also compiles the job's code, which is no cost of its bytes. It counts only
+/// if there is no other.
+pub fn map_speed(readings: &[&Reading]) -> Option<f64> {
+    let warm = Work::sum(maps(readings, false).map(|(_, map)| map.work));
+    speed(warm).or_else(|| speed(Work::sum(readings.iter().map(|it| it.mapping))))
+}
+
 fn speeds(readings: &[&Reading]) -> Option<Speeds> {
-    let speed = |work: Work| Some(work.read / work.cpu_seconds).filter(|it| it.is_normal());
     let mapping = Work::sum(readings.iter().map(|it| it.mapping));
     let reducing = Work::sum(readings.iter().map(|it| it.reducing));
     let reducers: usize = readings.iter().map(|it| it.reducers).sum();
     let is_telling = reducing.read >= TELLING_BYTES * reducers as f64;
-    // A slot's first map also compiles the job's code, which is no cost of its bytes.
-    let map_speed = speed(Work::sum(maps(readings, false).map(|(_, map)| map.work)))?;
+    let map_speed = map_speed(readings)?;
     Some(Speeds {
         map_bytes_per_core_second: map_speed,
         reduce_bytes_per_core_second: speed(reducing).filter(|_| is_telling).unwrap_or(map_speed),
@@ -115,6 +126,7 @@ mod tests {
             shuffled_bytes: if is_map { 2_000_000 } else { 4_000_000 },
             hdfs_bytes_written: 3_000_000,
             cpu_seconds: Some(cpu_seconds),
+            ..Attempt::default()
         };
         let attempts = vec![
             attempt(true, 8.0, 19.0, 3.0),

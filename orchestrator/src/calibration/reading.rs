@@ -9,7 +9,7 @@ use crate::{
     counters::{Metric, Span, Subject, contention::Evidence},
     hadoop::{history::Attempt, hosts::output_replication},
     plan::Mode,
-    trial::{Phase, Phases},
+    trial::Phases,
 };
 
 /// A reducer with less input than this shows only its overhead.
@@ -79,17 +79,11 @@ impl Reading {
         machine_threads: Option<usize>,
     ) -> Result<Self> {
         let Evidence { plan, timeline, history, .. } = evidence;
-        let job = timeline.phases.iter().find(|(phase, _)| *phase == Phase::Job);
-        let (_, job) = job.context("it has no job phase")?;
-        let all = || history.attempts.iter();
-        let first_start = all().map(|it| it.start).reduce(f64::min).context("it has no tasks")?;
-        // Grep runs a second job on the first one's output. That counts as committing.
-        let first_reduce_end =
-            all().filter(|it| !it.is_map).map(|it| it.end).fold(f64::MAX, f64::min);
-        let next_job = all().filter(|it| it.is_map && it.start > first_reduce_end);
-        let next_job = next_job.map(|it| it.start).fold(f64::MAX, f64::min);
-        let (maps, reduces): (Vec<_>, Vec<_>) =
-            all().filter(|it| it.start < next_job).partition(|it| it.is_map);
+        let job = timeline.job().context("it has no job phase")?;
+        // A second job counts as committing.
+        let (maps, reduces) = history.first_job();
+        let first_start = maps.iter().map(|it| it.start).reduce(f64::min);
+        let first_start = first_start.context("it has no tasks")?;
         let last_end = maps.iter().chain(&reduces).map(|it| it.end).fold(first_start, f64::max);
         let sum = |attempts: &[&Attempt]| {
             let each: Option<Vec<_>> = attempts.iter().map(|it| Work::of(it)).collect();

@@ -19,8 +19,8 @@ pub struct Point {
 pub enum Kind {
     /// A ratio against a count. Points are joined, and a line marks 1.
     Ratio,
-    /// One percentage against another. A line marks where they agree.
-    Agreement,
+    /// One amount against another, each up to this. A line marks where they agree.
+    Agreement(f64),
 }
 
 const HEIGHT: f64 = 260.0;
@@ -97,8 +97,8 @@ pub fn draw(
 }
 
 fn scales(kind: Kind, series: &[Series], top: f64, bottom: f64) -> (Scale, Scale) {
-    if kind == Kind::Agreement {
-        return (Scale::up_to(100.0, LEFT, LEFT + HEIGHT * 1.5), Scale::up_to(100.0, bottom, top));
+    if let Kind::Agreement(most) = kind {
+        return (Scale::up_to(most, LEFT, LEFT + HEIGHT * 1.5), Scale::up_to(most, bottom, top));
     }
     let points = || series.iter().flat_map(|it| &it.points);
     let all =

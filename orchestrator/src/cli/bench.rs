@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Args;
 use jiff::{SignedDuration, Timestamp, ZonedDateTime, civil};
-use morpho_testbed::{Bytes, Testbed};
+use morpho_testbed::Bytes;
 use serde_json::json;
 
-use super::{Global, Output, job::Deadline};
+use super::{Global, Output, dry_run, job::Deadline};
 use crate::{
     bench::{
         self, Ending,
@@ -22,7 +22,6 @@ use crate::{
     plan::Mode,
     remote::Hosts,
     report,
-    table::{row, table},
 };
 
 #[derive(Args)]
@@ -35,6 +34,9 @@ pub struct Arguments {
     /// List the trials and the disk that they need, and contact nothing
     #[arg(long, group = "action")]
     dry_run: bool,
+    /// With --dry-run, show the times that this model expects
+    #[arg(long, value_name = "MODEL", requires = "dry_run")]
+    model: Option<PathBuf>,
     /// Run it on the master host, and return
     #[arg(long, group = "action")]
     detach: bool,
@@ -58,7 +60,7 @@ pub struct Arguments {
 
 #[derive(Args)]
 #[command(next_help_heading = "In place of the file's; lists take commas")]
-struct Overrides {
+pub struct Overrides {
     /// The datasets' sizes
     #[arg(long, value_delimiter = ',')]
     size: Vec<Bytes>,
@@ -132,7 +134,7 @@ impl Overrides {
 
 const LARGEST_EXPERIMENT_FILE: Bytes = Bytes::mib(1);
 
-fn read(file: &Path, overrides: Overrides) -> Result<Experiment> {
+pub fn read(file: &Path, overrides: Overrides) -> Result<Experiment> {
     let shown = file.display().to_string();
     let text = super::read_limited(file, "experiment", LARGEST_EXPERIMENT_FILE)?;
     let mut experiment = Experiment::parse(&text, &shown, |it| overrides.apply(it))?;
@@ -144,7 +146,8 @@ pub async fn bench(global: &Global, arguments: Arguments) -> Result<Output> {
     let Arguments { detach, attach, fetch, stop, until, .. } = arguments;
     let (experiment, hosts) = (read(&arguments.experiment, arguments.overrides)?, global.hosts()?);
     let Some(out) = arguments.out.filter(|_| !arguments.dry_run) else {
-        return dry_run(&hosts.testbed, &experiment);
+        let model = arguments.model.as_deref().map(super::model::read).transpose()?;
+        return dry_run::describe(&hosts.testbed, &experiment, model.as_ref());
     };
     let options =
         bench::Options { owner: global.owner()?, timeout: arguments.deadline.get(), until };
@@ -209,33 +212,6 @@ async fn collect(
         }
         _ => report.followed_by(&format!("The campaign has ended; {} has its log.", log.display())),
     })
-}
-
-fn dry_run(testbed: &Testbed, experiment: &Experiment) -> Result<Output> {
-    let disk = forecast::disk_needed(testbed, experiment)?;
-    let trials: Vec<_> = (1..=experiment.repeats)
-        .flat_map(|repeat| experiment.order(repeat).into_iter().map(move |it| (repeat, it)))
-        .collect();
-    let rows = trials.iter().zip(1..).map(|((repeat, case), number)| {
-        row![number, repeat, case.arm, case.setup.choices().join(", ")]
-    });
-    let text = format!(
-        "{}\n\n{} trials. With all replicas they need {} in the first HDFS and {} in the external one, and up to {} for the guests of one host.",
-        table([row!["trial", "repeat", "arm", "set-up"]].into_iter().chain(rows)),
-        trials.len(),
-        disk.first_hdfs,
-        disk.external_hdfs,
-        disk.scratch_per_host
-    );
-    let with_repeat = |(repeat, case): &(u32, _)| {
-        let mut trial = json!(case);
-        trial["repeat"] = json!(repeat);
-        trial
-    };
-    Output::new(
-        &json!({"trials": Vec::from_iter(trials.iter().map(with_repeat)), "disk_bytes": disk}),
-        text,
-    )
 }
 
 #[derive(Args)]

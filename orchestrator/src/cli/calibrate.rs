@@ -2,28 +2,25 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
 use itertools::Itertools;
 use morpho_testbed::Bytes;
 use serde_json::json;
 
-use super::{Output, simulate::stoppable};
+use super::Output;
 use crate::{
-    bundle::{Bundle, Details},
-    calibration::{Calibration, machine_threads, measure, reading::Reading},
+    calibration::{Calibration, measure},
     chart::number,
-    counters::contention::Evidence,
     error::refuse,
     experiment::schedule::{Case, Setup},
-    hadoop::history,
     local,
     plan::Mode,
     progress::Ticker,
-    report,
     sim::replay::{self, Errors, Replayed, Totals},
+    study::{self, Trial},
     table::{percent, row, table},
-    trial::record::{Allocation, Record},
+    trial::record::Record,
 };
 
 #[derive(Args)]
@@ -43,7 +40,7 @@ pub struct Arguments {
 
 #[derive(Args)]
 #[command(next_help_heading = "Use only these trials, and hold out the rest; lists take commas")]
-struct Only {
+pub struct Only {
     /// Those with inputs of these sizes
     #[arg(long, value_delimiter = ',')]
     size: Vec<Bytes>,
@@ -56,47 +53,33 @@ struct Only {
 }
 
 impl Only {
-    fn takes(&self, Case { setup, arm }: &Case) -> bool {
+    pub fn takes(&self, trial: &Trial) -> bool {
         fn among<T: PartialEq>(wanted: &[T], value: T) -> bool {
             wanted.is_empty() || wanted.contains(&value)
         }
+        let Case { setup, arm } = &trial.record.case;
         among(&self.size, setup.data.size)
             && among(&self.workers, setup.workers)
             && among(&self.modes, arm.mode)
     }
-}
 
-/// A valid one.
-struct Trial<'a> {
-    bundle: &'a Bundle,
-    allocation: Allocation,
-    record: Record,
-    measured: Totals,
-    /// Absent if it is held out.
-    reading: Option<Reading>,
-}
-
-pub async fn run(arguments: Arguments) -> Result<Output> {
-    stoppable(move || calibrate(&arguments)).await
-}
-
-fn calibrate(Arguments { bundles, out, check, only }: &Arguments) -> Result<Output> {
-    let bundles: Vec<_> = bundles.iter().map(|it| Bundle::open(it)).try_collect()?;
-    let (mut trials, ticker) = (Vec::new(), Ticker::new("reading trials"));
-    for bundle in bundles.iter().unique_by(|it| &it.id) {
-        for record in bundle.records()?.into_iter().filter(|it| *check || only.takes(&it.case)) {
-            ticker.show(|| format!("{} so far", trials.len()));
-            let context = format!("reading trial {} of {}", record.id, bundle.folder.display());
-            trials.extend(read(bundle, record, only).context(context)?);
+    pub fn choose<'a>(&self, trials: &'a [Trial]) -> Result<Vec<&'a Trial>> {
+        let chosen: Vec<_> = trials.iter().filter(|it| self.takes(it)).collect();
+        if chosen.is_empty() {
+            refuse!(
+                "no valid trial is among those chosen; `morpho-orch report DIR` shows what there is"
+            );
         }
+        Ok(chosen)
     }
-    let readings: Vec<_> = trials.iter().filter_map(|it| it.reading.as_ref()).collect();
-    if readings.is_empty() {
-        refuse!(
-            "no valid trial is among those chosen; `morpho-orch report DIR` shows what there is"
-        );
-    }
-    let text = toml::to_string(&measure::calibrate(&readings, origin(&trials))?)?;
+}
+
+pub fn run(Arguments { bundles, out, check, only }: &Arguments) -> Result<Output> {
+    let trials = study::open(bundles)?;
+    let chosen = only.choose(&trials)?;
+    let observed = study::observe(&chosen, false)?;
+    let readings: Vec<_> = observed.iter().map(|it| &it.reading).collect();
+    let text = toml::to_string(&measure::calibrate(&readings, study::origin(&chosen))?)?;
     // What `simulate` would refuse is refused here.
     let calibration = Calibration::parse(&text, "the calibration of these trials")?;
     out.iter().try_for_each(|file| local::replace(file, &text))?;
@@ -104,13 +87,12 @@ fn calibrate(Arguments { bundles, out, check, only }: &Arguments) -> Result<Outp
         return Output::new(&json!({"calibration": calibration}), text);
     }
 
-    let (total, ticker) = (trials.len(), Ticker::new("simulating trials"));
-    let replay = |(trial, number): (Trial, usize)| {
-        ticker.show(|| format!("{number} of {total}"));
-        let id = trial.record.id.clone();
-        replay(&calibration, trial).with_context(|| format!("simulating trial {id}"))
+    let ticker = Ticker::new("simulating trials");
+    let replay = |(trial, number): (&Trial, usize)| {
+        ticker.show(|| format!("{number} of {}", trials.len()));
+        replay(&calibration, trial, !only.takes(trial))
     };
-    let replayed: Vec<_> = trials.into_iter().zip(1..).map(replay).try_collect()?;
+    let replayed: Vec<_> = trials.iter().zip(1..).map(replay).try_collect()?;
     let errors = [
         ("calibration", Errors::of_simulator(&replayed, false)),
         ("held_out", Errors::of_simulator(&replayed, true)),
@@ -124,59 +106,24 @@ fn calibrate(Arguments { bundles, out, check, only }: &Arguments) -> Result<Outp
     )
 }
 
-fn read<'a>(bundle: &'a Bundle, record: Record, only: &Only) -> Result<Option<Trial<'a>>> {
-    let Some(ran) = record.ran().filter(|it| it.flaws.is_empty()) else { return Ok(None) };
-    let allocation = bundle.allocation(&record.allocation)?;
-    let Details { plan, samples, histories } = &bundle.details(&record.id)?;
-    let evidence = Evidence {
-        testbed: &allocation.testbed,
-        plan,
-        timeline: &ran.timeline,
-        history: &history::read(histories)?,
-        samples,
-        counted_traffic: ran.counted_traffic,
-    };
-    let traffic = evidence.contention().ok().and_then(|it| it.cross_rack_bytes);
-    let measured = Totals {
-        total_seconds: ran.result.total_seconds,
-        cross_rack_bytes: traffic.map(|it| it.parts().iter().sum()),
-    };
-    let (workload, threads) = (&record.case.setup.workload, machine_threads(&allocation));
-    let reading = || Reading::of(workload, &ran.result.phases, evidence, threads);
-    let reading = only.takes(&record.case).then(reading).transpose()?;
-    Ok(Some(Trial { bundle, allocation, record, measured, reading }))
-}
-
-fn origin(trials: &[Trial]) -> String {
-    let used = || trials.iter().filter(|it| it.reading.is_some());
-    let list = |part: &dyn Fn(&Trial) -> String| used().map(part).sorted().dedup().join(" and ");
-    let allocations: Vec<_> =
-        used().map(|it| it.allocation.clone()).unique_by(|it| it.id.clone()).collect();
-    format!(
-        "{} trials of {}: {} in {} blocks, on {} workers of type {}, in {} mode. {}",
-        used().count(),
-        list(&|it| it.bundle.experiment.name.clone()),
-        list(&|it| it.record.case.setup.data.size.exact()),
-        list(&|it| it.record.case.setup.data.block_size.exact()),
-        list(&|it| it.record.case.setup.workers.to_string()),
-        list(&|it| it.record.case.setup.vm_type.clone()),
-        list(&|it| it.record.case.arm.mode.to_string()),
-        report::conditions(&allocations)
-    )
-}
-
-fn replay(calibration: &Calibration, trial: Trial) -> Result<Replayed> {
-    let Trial { bundle, allocation, record, measured, reading } = trial;
-    if bundle.experiment.reducers.is_some() {
-        refuse!(
-            "its experiment sets `reducers`, and the simulator has one in each reduce slot; drop --check"
-        );
-    }
-    let blocks = bundle.blocks(&record.allocation, &record.case.setup.data)?;
-    let simulated =
-        replay::predict(calibration, (&bundle.experiment, &allocation), &record, blocks)?;
-    let Record { id, allocation, case, .. } = record;
-    Ok(Replayed { id, allocation, case, held_out: reading.is_none(), measured, simulated })
+fn replay(calibration: &Calibration, trial: &Trial, held_out: bool) -> Result<Replayed> {
+    let Trial { bundle, allocation, input, record } = trial;
+    trial.read(true, |evidence| {
+        if bundle.experiment.reducers.is_some() {
+            refuse!(
+                "its experiment sets `reducers`, and the simulator has one in each reduce slot; drop --check"
+            );
+        }
+        let traffic = evidence.contention().ok().and_then(|it| it.cross_rack_bytes);
+        let measured = Totals {
+            total_seconds: trial.ran().result.total_seconds,
+            cross_rack_bytes: traffic.map(|it| it.parts().iter().sum()),
+        };
+        let simulated =
+            replay::predict(calibration, (&bundle.experiment, allocation), record, (**input).clone())?;
+        let Record { id, allocation, case, .. } = record.clone();
+        Ok(Replayed { id, allocation, case, held_out, measured, simulated })
+    })
 }
 
 fn describe(trials: &[Replayed], errors: &[(&str, Errors)]) -> String {

@@ -103,7 +103,8 @@ pub async fn run(global: &Global, command: Command) -> Result<Output> {
             let owner = global.owner()?;
             let cluster = task::name_for(&owner, "generate", &path);
             written(
-                &data::generate(&hosts, cluster, &owner, kind, &path, size, &layout.into()).await?,
+                &data::generate(&hosts, cluster, &owner, kind, &path, (size, None), &layout.into())
+                    .await?,
             )
         }
         Command::Get { source: Existing { path, hdfs }, local } => {

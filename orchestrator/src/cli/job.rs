@@ -5,6 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::Result;
 use clap::{Args, Subcommand};
 
+use super::settings::{SettingsFile, fill_in};
 use crate::{
     error::refuse,
     hadoop::{settings::Settings, workload::Workload},
@@ -29,9 +30,11 @@ pub struct JobArguments {
     output: Option<HdfsPath>,
     /// How many reduce tasks [default: the cluster's reduce slots]
     #[arg(long, global = true, value_name = "N")]
-    pub reducers: Option<u32>,
+    reducers: Option<u32>,
     #[command(flatten)]
     settings: SettingArguments,
+    #[command(flatten)]
+    settings_file: SettingsFile,
     #[command(flatten)]
     pub deadline: Deadline,
 }
@@ -129,7 +132,8 @@ impl JobArguments {
         Ok(output)
     }
 
-    pub fn into_workload(self) -> (Workload, Settings) {
+    /// With its reducers and settings.
+    pub fn into_workload(self) -> Result<(Workload, Option<u32>, Settings)> {
         use WorkloadArguments as Given;
         let (workload, later) = match self.workload {
             Given::Wordcount(settings) => (Workload::WordCount, settings),
@@ -144,6 +148,9 @@ impl JobArguments {
                 (Workload::Streaming { mapper, combiner, reducer, files }, settings)
             }
         };
-        (workload, self.settings.pairs.into_iter().chain(later.pairs).collect())
+        let (mut reducers, mut settings) =
+            (self.reducers, self.settings.pairs.into_iter().chain(later.pairs).collect());
+        fill_in(self.settings_file.read()?, &mut reducers, &mut settings);
+        Ok((workload, reducers, settings))
     }
 }

@@ -1,11 +1,13 @@
 //! The command line: arguments, tables and exit codes. What commands do is in the other modules.
 
+mod advise;
 mod bench;
 mod blocks;
 mod calibrate;
 mod clusters;
 mod compare;
 mod data;
+mod dry_run;
 mod hosts;
 mod image;
 mod init;
@@ -13,13 +15,17 @@ mod job;
 mod jobs;
 mod lab;
 mod manual;
+mod model;
 mod output;
 mod plan;
 mod plan_text;
+mod predict;
 mod run;
 mod serve;
+mod settings;
 mod simulate;
 mod submit;
+mod tune;
 
 use std::{
     fs::File,
@@ -129,6 +135,15 @@ enum Command {
     Simulate(simulate::Arguments),
     /// Take the simulator's speeds from campaigns, and check it against their other trials
     Calibrate(calibrate::Arguments),
+    /// Make a performance model from campaigns
+    #[command(subcommand)]
+    Model(model::Command),
+    /// Say how long a job would take, or which cluster meets a deadline
+    Predict(Box<predict::Arguments>),
+    /// Say which settings matter, going by campaigns
+    Advise(advise::Arguments),
+    /// Search for the Hadoop settings with which a workload is fastest
+    Tune(Box<tune::Arguments>),
     /// Show which CPUs each host reserves, and which its guests may get
     Cores,
     /// Print the topology table that a NameNode needs
@@ -253,6 +268,11 @@ fn in_runtime(command: impl Future<Output = Result<Output>>) -> Result<Output> {
     result
 }
 
+/// On a thread of its own, so that an interrupt ends the command at once.
+async fn stoppable(work: impl FnOnce() -> Result<Output> + Send + 'static) -> Result<Output> {
+    interrupt::or_stop(async { tokio::task::spawn_blocking(work).await? }).await
+}
+
 async fn dispatch(global: &Global, command: Command) -> Result<Output> {
     use interrupt::or_stop;
     match command {
@@ -263,8 +283,12 @@ async fn dispatch(global: &Global, command: Command) -> Result<Output> {
         Command::Check(arguments) => hosts::check(global, arguments).await,
         Command::Bench(arguments) => bench::bench(global, *arguments).await,
         Command::Report(arguments) => bench::report(&arguments),
-        Command::Simulate(arguments) => simulate::run(arguments).await,
-        Command::Calibrate(arguments) => calibrate::run(arguments).await,
+        Command::Simulate(arguments) => stoppable(move || simulate::run(&arguments)).await,
+        Command::Calibrate(arguments) => stoppable(move || calibrate::run(&arguments)).await,
+        Command::Model(command) => stoppable(move || model::run(&command)).await,
+        Command::Predict(arguments) => predict::run(global, *arguments).await,
+        Command::Advise(arguments) => stoppable(move || advise::run(&arguments)).await,
+        Command::Tune(arguments) => tune::run(global, *arguments).await,
         Command::Cores => or_stop(hosts::cores(global)).await,
         Command::Topology => hosts::topology(global),
         Command::Schema => manual::schema(),

@@ -1,22 +1,28 @@
 //! `plan`, `up` and `resize`.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::Result;
 use clap::{Args, value_parser};
 use morpho_testbed::Testbed;
 
-use super::{Global, Name, Output, blocks::read_report, job::Deadline, plan_text::describe};
+use super::{
+    Global, Name, Output, blocks::read_report, job::Deadline, model, plan_text::describe, predict,
+    settings::SettingsFile,
+};
 use crate::{
     blocks::BlockMap,
     cluster::{self, Cluster},
     data::inspect,
-    error::BadInput,
+    error::{BadInput, refuse},
+    experiment::settings,
     interrupt::or_stop,
     job,
+    model::shape::Job,
     names::HdfsPath,
     plan::{self, Mode, Request, observed::Observed, options::ClusterOptions},
     remote::Hosts,
+    stats::CONFIDENCE,
 };
 
 /// The input on the command line, or else the one in the file.
@@ -43,6 +49,8 @@ pub struct UpArguments {
     #[arg(long)]
     partial: bool,
     #[command(flatten)]
+    settings: SettingsFile,
+    #[command(flatten)]
     cluster: ClusterOptions,
 }
 
@@ -51,6 +59,9 @@ pub struct PlanArguments {
     /// Contact nothing, and take every host as empty
     #[arg(long, conflicts_with = "input")]
     offline: bool,
+    /// Also show how long each of this model's workloads would take on the input
+    #[arg(long, value_name = "MODEL")]
+    model: Option<PathBuf>,
     #[command(flatten)]
     up: UpArguments,
 }
@@ -65,6 +76,8 @@ impl UpArguments {
         let testbed = &hosts.testbed;
         let request =
             self.cluster.request(testbed, self.name.resolve(global)?, &global.owner()?)?;
+        let settings = self.settings.read()?;
+        let request = Request { reducers: settings::reducers(&settings), settings, ..request };
         let report_in_file = testbed.cluster.blocks.as_ref().filter(|_| self.input.is_none());
         let map = match (self.blocks.as_ref().or(report_in_file), input_path(self.input, testbed)?)
         {
@@ -76,8 +89,11 @@ impl UpArguments {
     }
 }
 
-pub async fn plan(global: &Global, PlanArguments { offline, up }: PlanArguments) -> Result<Output> {
-    let hosts = global.hosts()?;
+pub async fn plan(
+    global: &Global,
+    PlanArguments { offline, model, up }: PlanArguments,
+) -> Result<Output> {
+    let (hosts, model) = (global.hosts()?, model.as_deref().map(model::read).transpose()?);
     let (request, map) = up.resolve(global, &hosts, offline).await?;
     let request = Request { compare: true, ..request };
     let plan = match offline {
@@ -85,7 +101,23 @@ pub async fn plan(global: &Global, PlanArguments { offline, up }: PlanArguments)
         false => cluster::plan_live(&hosts, map.as_ref(), &request).await?,
     };
     let notes: String = plan.notes.iter().map(|note| format!("\n{note}")).collect();
-    Output::new(&plan, describe(&plan) + &notes)
+    let Some(model) = model else { return Output::new(&plan, describe(&plan) + &notes) };
+    let Some(input) = &map else {
+        refuse!(
+            "--model needs to know the input; give --input or --blocks, or ask `predict` by --size"
+        );
+    };
+    let (size, block_size) = (input.size(), input.largest_block());
+    let expect = |workload: &String| {
+        let job =
+            Job { workload, input, size, block_size, reducers: None, settings: &plan.settings };
+        Ok((workload.clone(), model.predict(&model.shape(job, &hosts.testbed, &plan), CONFIDENCE)?))
+    };
+    let expected = model.workloads.keys().map(expect).collect::<Result<BTreeMap<_, _>>>()?;
+    let rows = predict::compare("workload", expected.iter().map(|(name, it)| (name.clone(), it)));
+    let mut json = serde_json::to_value(&plan)?;
+    json["expected"] = serde_json::to_value(&expected)?;
+    Output::new(&json, format!("{}\n{rows}\n{notes}", describe(&plan)))
 }
 
 pub async fn up(global: &Global, arguments: UpArguments) -> Result<Output> {
@@ -99,7 +131,7 @@ pub async fn up(global: &Global, arguments: UpArguments) -> Result<Output> {
     Output::new(&plan, describe(&plan) + &next)
 }
 
-async fn block_map(hosts: &Hosts, path: &HdfsPath, mode: Mode) -> Result<BlockMap> {
+pub async fn block_map(hosts: &Hosts, path: &HdfsPath, mode: Mode) -> Result<BlockMap> {
     inspect::visible(&job::source(hosts, path, mode).await?.namenode, path).await
 }
 

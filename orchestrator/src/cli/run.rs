@@ -7,6 +7,7 @@ use super::{
     Global, Name, Output, compare,
     job::{Deadline, JobArguments},
     plan::input_path,
+    settings::fill_in,
 };
 use crate::{
     cluster::Cluster,
@@ -32,12 +33,12 @@ pub struct Arguments {
 
 pub async fn run(global: &Global, arguments: Arguments) -> Result<Output> {
     let (hosts, given) = (global.hosts()?, arguments.job);
-    let (output, reducers, deadline) = (given.output()?, given.reducers, given.deadline.get());
+    let (output, deadline) = (given.output()?, given.deadline.get());
     let Some(input) = input_path(given.input.clone(), &hosts.testbed)? else {
         refuse!("a job needs --input PATH and --output PATH");
     };
-    let (workload, settings) = given.into_workload();
-    let job = Job { workload, input, output, reducers, settings, is_mirrored: false };
+    let (workload, reducers, settings) = given.into_workload()?;
+    let mut job = Job { workload, input, output, reducers, settings, is_mirrored: false };
     job::validate(&job)?;
     job::validate_files(&job.workload)?;
 
@@ -48,10 +49,11 @@ pub async fn run(global: &Global, arguments: Arguments) -> Result<Output> {
                 "a cluster that is up has its mode and size already; drop --on or the cluster options"
             )
         }
-        Some(name) => Target::Existing {
-            cluster: Box::new(or_stop(Cluster::find(&hosts, name)).await?),
-            owner,
-        },
+        Some(name) => {
+            let cluster = Box::new(or_stop(Cluster::find(&hosts, name)).await?);
+            fill_in(cluster.plan.settings.clone(), &mut job.reducers, &mut job.settings);
+            Target::Existing { cluster, owner }
+        }
         None => {
             let name = task::name_for(&owner, "run", &job.output);
             Target::New(Request {

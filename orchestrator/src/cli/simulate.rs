@@ -13,7 +13,6 @@ use crate::{
     calibration::{self, Calibration},
     error::refuse,
     experiment::Sweep,
-    interrupt::or_stop,
     plan::Policy,
     progress::Ticker,
     report::simulation::Simulation,
@@ -67,6 +66,9 @@ struct Overrides {
     /// A file that `calibrate` wrote [default: the built-in one]
     #[arg(long, value_name = "FILE")]
     calibration: Option<PathBuf>,
+    /// Or the calibration within a file that `model fit` wrote
+    #[arg(long, value_name = "MODEL", conflicts_with = "calibration")]
+    model: Option<PathBuf>,
 }
 
 impl Overrides {
@@ -85,28 +87,21 @@ impl Overrides {
     }
 }
 
-/// On a thread of its own, so that an interrupt ends the command at once.
-pub async fn stoppable(work: impl FnOnce() -> Result<Output> + Send + 'static) -> Result<Output> {
-    or_stop(async { tokio::task::spawn_blocking(work).await? }).await
-}
-
-pub async fn run(arguments: Arguments) -> Result<Output> {
-    stoppable(move || simulate(&arguments)).await
-}
-
-fn simulate(Arguments { scenario: file, out, overrides }: &Arguments) -> Result<Output> {
+pub fn run(Arguments { scenario: file, out, overrides }: &Arguments) -> Result<Output> {
     let text = read_limited(file, "scenario", LARGEST_FILE)?;
     let scenario = Scenario::parse(&text, &file.display().to_string(), |it| overrides.apply(it))?;
     let beside =
         |named: &Option<PathBuf>| named.as_ref().map(|it| file.with_file_name("").join(it));
     let mut testbed = testbed(&scenario, &beside(&scenario.testbed).unwrap_or_default())?;
     testbed.network.rack_link = overrides.rack_link.or(testbed.network.rack_link);
-    let calibration = match overrides.calibration.clone().or(beside(&scenario.calibration)) {
-        Some(file) => {
+    let named = overrides.calibration.clone().or(beside(&scenario.calibration));
+    let calibration = match (&overrides.model, named) {
+        (Some(model), _) => super::model::read(model)?.calibration,
+        (None, Some(file)) => {
             let text = read_limited(&file, "calibration", LARGEST_FILE)?;
             Calibration::parse(&text, &file.display().to_string())?
         }
-        None => Calibration::parse(calibration::BUILT_IN, "the built-in calibration")?,
+        (None, None) => Calibration::parse(calibration::BUILT_IN, "the built-in calibration")?,
     };
     out.as_deref().map(prepare).transpose()?;
 

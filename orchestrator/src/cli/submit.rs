@@ -67,8 +67,8 @@ pub async fn run(arguments: Arguments) -> Result<Output> {
         }
         (None, _) => None,
     };
-    let (reducers, timeout_seconds) = (given.reducers, Some(given.deadline.get().as_secs_f64()));
-    let (mut workload, settings) = given.into_workload();
+    let timeout_seconds = Some(given.deadline.get().as_secs_f64());
+    let (mut workload, reducers, settings) = given.into_workload()?;
     let (file_bytes, files) = (job::validate_files(&workload)?, workload.files().to_vec());
     let is_jar = matches!(workload, Workload::Jar { .. });
     workload.move_files(|file| {

@@ -215,19 +215,8 @@ impl Evidence<'_> {
 
     fn maps(&self, guest: &Guest, outside: Option<&Track>) -> Option<Maps> {
         let (hostname, start) = (guest.hostname(), self.timeline.start);
-        // Grep's second job has maps too, which read next to nothing.
-        let first_reduce_end = self
-            .history
-            .attempts
-            .iter()
-            .filter(|it| !it.is_map)
-            .map(|it| it.end)
-            .fold(f64::MAX, f64::min);
-        let maps = self
-            .history
-            .attempts
-            .iter()
-            .filter(|it| it.is_map && it.guest == hostname && it.start < first_reduce_end);
+        let (maps, _) = self.history.first_job();
+        let maps = maps.iter().filter(|it| it.guest == hostname);
         let spans: Vec<_> =
             maps.clone().map(|it| Span { from: it.start - start, to: it.end - start }).collect();
         let seconds =

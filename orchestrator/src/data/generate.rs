@@ -30,7 +30,7 @@ pub async fn generate(
     owner: &str,
     kind: Generated,
     path: &HdfsPath,
-    size: Bytes,
+    (size, files): (Bytes, Option<u32>),
     options: &Options,
 ) -> Result<Written> {
     if size == Bytes::ZERO {
@@ -61,7 +61,8 @@ pub async fn generate(
         let (cluster, work) =
             (cluster::up(&task, None, &request).await?, task.work_in(hdfs.instance).await?);
         let finished = hdfs.namenode.location(&work.join(DATA));
-        let step = step::generate(kind, &cluster.plan, size, options.block_size, &finished);
+        let step =
+            step::generate(kind, &cluster.plan, (size, files), options.block_size, &finished);
         cluster.run_step(&work, &step, DEADLINE).await?;
         cluster::remove(&task).await?;
         hdfs.publish_chosen(&work, path, &chosen).await

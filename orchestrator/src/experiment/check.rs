@@ -1,11 +1,17 @@
 //! What an experiment must satisfy beyond its syntax.
 
+use std::collections::BTreeSet;
+
 use morpho_testbed::{Bytes, Problem, Problems, is_plain};
 
-use super::{BUILT_IN_WORKLOADS, Experiment, Size};
+use super::{BUILT_IN_WORKLOADS, Experiment, Size, settings};
 
 /// Over two months of one-minute trials.
 const MOST_TRIALS: f64 = 100_000.0;
+/// A task writes each.
+const MOST_FILES: f64 = 10_000.0;
+/// What the NameNode and the DataNodes of a small `emr` cluster hold with room to spare.
+const MOST_NAMENODE_FILES: f64 = 200_000.0;
 
 pub fn all(experiment: &Experiment) -> Vec<Problem> {
     let mut problems = Problems::default();
@@ -69,20 +75,17 @@ pub fn all(experiment: &Experiment) -> Vec<Problem> {
         "the pattern is empty",
         "give a Java regular expression",
     );
-    for (key, values) in experiment.swept_settings() {
-        problems.add_if(
-            values.is_empty(),
-            "settings",
-            &format!("`{key}` has no value"),
-            "give at least one",
-        );
-        let is_unwritable = values.iter().chain([&key]).any(|it| it.contains(char::is_control));
-        problems.add_if(
-            is_unwritable,
-            "settings",
-            &format!("`{}` has a control character", key.escape_debug()),
-            "take it out",
-        );
+    settings::check("settings", &experiment.settings, &mut problems);
+    let mut seen = BTreeSet::new();
+    for (at, variant) in experiment.variants.iter().enumerate() {
+        let place = format!("variants.{at}");
+        settings::check_single(&place, variant, &mut problems);
+        let is_twin = !seen.insert(settings::variant(variant));
+        problems.add_if(is_twin, &place, "this variant comes twice", "raise `repeats` instead");
+    }
+    data.files.iter().for_each(|files| problems.within("data.files", *files, [1.0, MOST_FILES]));
+    for files in experiment.namenode_files.iter().flat_map(|it| &it.0) {
+        problems.within("namenode_files", *files, [1000.0, MOST_NAMENODE_FILES]);
     }
     let trials = experiment.axes().iter().map(|it| *it as f64).product::<f64>()
         * f64::from(experiment.repeats);

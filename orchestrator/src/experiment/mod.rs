@@ -2,6 +2,7 @@
 
 mod check;
 pub mod schedule;
+pub mod settings;
 #[cfg(test)]
 mod tests;
 
@@ -43,9 +44,15 @@ pub struct Experiment {
     #[serde(default = "default_pattern")]
     pub grep_pattern: String,
     pub data: Data,
-    /// As written. A key that has dots but no quotes is a table in a table.
+    /// As written.
     #[serde(default)]
     pub settings: toml::Table,
+    /// Settings that go together. Each is run on top of every combination of `settings`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variants: Vec<toml::Table>,
+    /// A NameNode's heap is measured with so many files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namenode_files: Option<Sweep<u32>>,
     #[serde(default)]
     pub jars: BTreeMap<String, Jar>,
 }
@@ -61,6 +68,8 @@ pub struct Data {
     pub replication: Option<Sweep<u16>>,
     #[serde(default = "unconfined")]
     pub confine: Sweep<bool>,
+    /// By default, one for each of `hosts`.
+    pub files: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -137,6 +146,17 @@ fn unconfined() -> Sweep<bool> {
 
 pub const BUILT_IN_WORKLOADS: [&str; 5] = ["grep", "wordcount", "sort", "terasort", "dfsio"];
 
+pub fn built_in(workload: &str, pattern: &str) -> Option<(Workload, Generated)> {
+    Some(match workload {
+        "grep" => (Workload::Grep { pattern: pattern.into() }, Generated::Text),
+        "wordcount" => (Workload::WordCount, Generated::Text),
+        "sort" => (Workload::Sort, Generated::Records),
+        "terasort" => (Workload::TeraSort, Generated::Tera),
+        "dfsio" => (Workload::Dfsio, Generated::Text),
+        _ => return None,
+    })
+}
+
 impl Experiment {
     /// `change` applies the command line's overrides, which are then checked with the rest.
     pub fn parse(
@@ -153,29 +173,15 @@ impl Experiment {
 
     /// A workload of this experiment, and the kind of data that it reads.
     pub fn workload(&self, name: &str) -> Option<(Workload, Generated)> {
-        Some(match name {
-            "grep" => (Workload::Grep { pattern: self.grep_pattern.clone() }, Generated::Text),
-            "wordcount" => (Workload::WordCount, Generated::Text),
-            "sort" => (Workload::Sort, Generated::Records),
-            "terasort" => (Workload::TeraSort, Generated::Tera),
-            "dfsio" => (Workload::Dfsio, Generated::Text),
-            _ => {
-                let Jar { file, class, args, input } = self.jars.get(name)?.clone();
-                (Workload::Jar { file, class, arguments: args }, input)
-            }
-        })
+        let jar = || {
+            let Jar { file, class, args, input } = self.jars.get(name)?.clone();
+            Some((Workload::Jar { file, class, arguments: args }, input))
+        };
+        built_in(name, &self.grep_pattern).or_else(jar)
     }
 
     /// Each of Hadoop's keys, with the values that it takes.
     pub fn swept_settings(&self) -> Vec<(String, Vec<String>)> {
-        fn flatten(prefix: &str, table: &toml::Table) -> Vec<(String, Vec<String>)> {
-            let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
-            let entry = |(key, value): (&String, &Value)| match value {
-                Value::Table(inner) => flatten(&format!("{prefix}{key}."), inner),
-                _ => vec![(format!("{prefix}{key}"), as_list(value).iter().map(text).collect())],
-            };
-            table.iter().flat_map(entry).collect()
-        }
-        flatten("", &self.settings)
+        settings::flatten("", &self.settings)
     }
 }

@@ -8,7 +8,7 @@ use rand::{SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
-use super::{Experiment, Sweep};
+use super::{Experiment, Sweep, settings};
 use crate::{
     hadoop::step::Generated,
     names::ClusterName,
@@ -51,6 +51,8 @@ pub struct Dataset {
     pub hosts: Option<u32>,
     pub replication: Option<u16>,
     pub confine: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files: Option<u32>,
 }
 
 impl fmt::Display for Arm {
@@ -66,6 +68,7 @@ impl Dataset {
             format!("{}-{}-in-{}", self.kind, self.size.exact(), self.block_size.exact());
         name.extend(self.hosts.map(|it| format!("-on-{it}")));
         name.extend(self.replication.map(|it| format!("-x{it}")));
+        name.extend(self.files.map(|it| format!("-as-{it}-files")));
         name + if self.confine { "-confined" } else { "" }
     }
 }
@@ -81,6 +84,7 @@ impl Setup {
             data.hosts.map(|it| format!("data on {it} hosts")).unwrap_or_default(),
             data.replication.map(|it| format!("replication {it}")).unwrap_or_default(),
             if data.confine { "confined" } else { "" }.into(),
+            data.files.map(|it| format!("{it} files")).unwrap_or_default(),
         ];
         all.extend(self.settings.iter().map(|(key, value)| format!("{key}={value}")));
         all.push(format!("type {}", self.vm_type));
@@ -129,7 +133,7 @@ impl Case {
             policy: self.arm.policy,
             // Each repeat draws afresh, so that no arm lives off one lucky placement.
             seed: u64::from(experiment.seed) << 32 | u64::from(repeat),
-            reducers: experiment.reducers,
+            reducers: settings::reducers(&self.setup.settings).or(experiment.reducers),
             tuning: experiment.tuning,
             ..Request::new(name, owner, self.arm.mode)
         }
@@ -164,6 +168,7 @@ impl Experiment {
             length(&self.guests_per_host),
             self.workers.0.len(),
             self.arms().len(),
+            self.variants.len().max(1),
         ];
         axes.extend(self.swept_settings().iter().map(|(_, values)| values.len()));
         axes
@@ -181,6 +186,7 @@ impl Experiment {
                 hosts: data.hosts.as_ref().map(|it| it.0[at[3]]),
                 replication: data.replication.as_ref().map(|it| it.0[at[4]]),
                 confine: data.confine.0[at[5]],
+                files: data.files,
             };
             let setup = Setup {
                 workload,
@@ -190,8 +196,9 @@ impl Experiment {
                 workers: self.workers.0[at[8]],
                 settings: settings
                     .iter()
-                    .zip(&at[10..])
+                    .zip(&at[11..])
                     .map(|((key, values), at)| (key.clone(), values[*at].clone()))
+                    .chain(self.variants.get(at[10]).map(settings::variant).unwrap_or_default())
                     .collect(),
             };
             Case { setup, arm: arms[at[9]] }
@@ -201,6 +208,8 @@ impl Experiment {
             .map(|length| 0..length)
             .multi_cartesian_product()
             .map(case)
+            // A variant may override a key that is swept.
+            .unique()
             .collect()
     }
 

@@ -68,3 +68,17 @@ fn each_mistake_is_shown_at_its_line_with_a_fix() {
         );
     }
 }
+
+#[test]
+fn each_variant_is_run_on_top_of_the_swept_settings() {
+    let variants = "[[variants]]\n[[variants]]\na.b = 1\nmapreduce.task.io.sort.mb = 8\n";
+    let cases = parse(&format!("{QUICK}{variants}")).unwrap().cases();
+    let settings = BTreeSet::from_iter(
+        cases.iter().map(|it| Vec::from_iter(it.setup.settings.values().cloned()).join(" ")),
+    );
+    assert_eq!(
+        (cases.len(), Vec::from_iter(settings)),
+        (18, ["1 true 8", "true 32", "true 64"].map(String::from).into())
+    );
+    assert!(parse(&format!("{QUICK}{variants}[[variants]]")).unwrap_err().contains("comes twice"));
+}

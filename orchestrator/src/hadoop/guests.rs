@@ -60,6 +60,7 @@ pub fn configuration(
     let mut parts = vec![yarn(plan, role), mapreduce(plan), locality];
     parts.extend((role == GuestRole::Master).then(|| membership(plan)));
     parts.extend(is_fast.then(|| tuning::cluster(plan, role)));
+    parts.push(plan.settings.iter().collect());
     let all =
         parts.iter().chain([overrides]).fold(file_system(testbed, plan), Settings::overridden_by);
 
@@ -175,7 +176,7 @@ pub(super) fn container_jvm(vcpus: u32) -> String {
     )
 }
 
-pub(super) fn task_heap_mib(plan: &Plan) -> u64 {
+pub fn task_heap_mib(plan: &Plan) -> u64 {
     (container(plan).whole_mib() as f64 * HEAP_SHARE_OF_CONTAINER) as u64
 }
 
@@ -227,6 +228,13 @@ pub(super) fn task_jvms(options: &str) -> Settings {
 /// Where jobs leave their histories.
 pub fn history_folder(work: &HdfsPath) -> HdfsPath {
     work.join("history")
+}
+
+/// What the step's tasks find, as far as it bears on their speed.
+pub fn task_settings(plan: &Plan, step: &Step) -> Settings {
+    let tuned = |master| tuning::cluster(plan, master).overridden_by(&tuning::job(plan, step));
+    let tuned = (plan.tuning == Tuning::Fast).then(|| tuned(GuestRole::Master));
+    mapreduce(plan).overridden_by(&tuned.unwrap_or_default()).overridden_by(&step.settings)
 }
 
 /// What a step runs with. Its temporary files go below `work`.

@@ -1,6 +1,6 @@
 //! Reads a job's history file: when each task attempt ran, and where.
 
-use std::collections::HashMap;
+use std::{borrow::Cow, collections::HashMap};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
@@ -21,6 +21,9 @@ pub struct Attempt {
     /// Seconds since 1970.
     pub start: f64,
     pub end: f64,
+    /// When a reducer had fetched its input, and when it had merged it.
+    pub copied: f64,
+    pub sorted: f64,
     pub hdfs_bytes_read: u64,
     pub hdfs_bytes_written: u64,
     /// What a map left for the reducers, or a reducer fetched.
@@ -29,31 +32,66 @@ pub struct Attempt {
     pub cpu_seconds: Option<f64>,
 }
 
+impl History {
+    /// The maps and the reducers of the first job. Grep runs a second on the first one's output.
+    pub fn first_job(&self) -> (Vec<&Attempt>, Vec<&Attempt>) {
+        let all = || self.attempts.iter();
+        let first_reduce_end =
+            all().filter(|it| !it.is_map).map(|it| it.end).fold(f64::MAX, f64::min);
+        let next_job = all().filter(|it| it.is_map && it.start > first_reduce_end);
+        let next_job = next_job.map(|it| it.start).fold(f64::MAX, f64::min);
+        all().filter(|it| it.start < next_job).partition(|it| it.is_map)
+    }
+}
+
 #[derive(Deserialize)]
-struct Line {
+struct Line<'a> {
     #[serde(rename = "type")]
     kind: String,
     /// By the name of its class.
-    event: HashMap<String, Event>,
+    #[serde(borrow)]
+    event: HashMap<String, Event<'a>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Event {
+struct Event<'a> {
     attempt_id: String,
     application_attempt_id: String,
     start_time: f64,
+    shuffle_finish_time: f64,
+    sort_finish_time: f64,
     finish_time: f64,
     hostname: String,
-    /// A failed attempt's are wrapped differently, and are not needed.
-    counters: serde_json::Value,
+    #[serde(borrow)]
+    counters: Option<Counters<'a>>,
 }
 
-impl Event {
+/// A failed attempt's are wrapped differently, and read as none.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Counters<'a> {
+    #[serde(borrow)]
+    groups: Vec<Group<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Group<'a> {
+    #[serde(borrow)]
+    counts: Vec<Count<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Count<'a> {
+    #[serde(borrow)]
+    name: Cow<'a, str>,
+    value: i64,
+}
+
+impl Event<'_> {
     fn counter(&self, name: &str) -> Option<u64> {
-        let groups = self.counters["groups"].as_array()?.iter();
-        let mut counts = groups.filter_map(|group| group["counts"].as_array()).flatten();
-        counts.find(|count| count["name"] == name)?["value"].as_u64()
+        let mut counts = self.counters.as_ref()?.groups.iter().flat_map(|group| &group.counts);
+        counts.find(|count| count.name == name)?.value.try_into().ok()
     }
 }
 
@@ -82,6 +120,8 @@ pub fn read(text: &str) -> Result<History> {
                     .context("an attempt ended that never started")?
                     / 1000.0,
                 end: event.finish_time / 1000.0,
+                copied: event.shuffle_finish_time / 1000.0,
+                sorted: event.sort_finish_time / 1000.0,
                 hdfs_bytes_read: event.counter("HDFS_BYTES_READ").unwrap_or(0),
                 hdfs_bytes_written: event.counter("HDFS_BYTES_WRITTEN").unwrap_or(0),
                 shuffled_bytes: (event.counter("MAP_OUTPUT_MATERIALIZED_BYTES"))

@@ -8,7 +8,7 @@ pub mod hosts;
 pub mod needs;
 pub mod settings;
 pub mod step;
-mod tuning;
+pub mod tuning;
 pub mod workload;
 
 /// Files for a configuration folder: relative paths and their text.

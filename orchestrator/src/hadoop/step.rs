@@ -147,11 +147,11 @@ pub enum Generated {
     Tera,
 }
 
-/// Writes `size` in one file for each map slot, with one replica on the writer's host.
+/// Writes `size` in `files`, or else one for each map slot, with one replica on the writer's host.
 pub fn generate(
     kind: Generated,
     plan: &Plan,
-    size: Bytes,
+    (size, files): (Bytes, Option<u32>),
     block: Bytes,
     output: &Location,
 ) -> Step {
@@ -165,7 +165,7 @@ pub fn generate(
         Generated::Records => ("RandomWriter", 0.9982, Vec::new()),
         Generated::Tera => ("terasort.TeraGen", 1.0, vec![size.0.div_ceil(100).to_string()]),
     };
-    let maps = plan.total_map_slots();
+    let maps = files.unwrap_or(plan.total_map_slots());
     let per_map = (((size / maps).0 as f64 * payload_share) as u64).max(1);
     let key = |name| format!("mapreduce.{}.{name}", class.to_lowercase());
     Step {

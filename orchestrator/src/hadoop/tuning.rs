@@ -14,9 +14,12 @@ pub const LEAN_FILE: &str = "lean";
 /// Its `bin/java` is the image's `java` script.
 const LAUNCHER_HOME: &str = "JAVA_HOME=/opt/hadoop/launcher";
 /// Hadoop 1's setting, which YARN ignores.
-const TASKS_PER_JVM: &str = "mapreduce.job.jvm.numtasks";
+pub const TASKS_PER_JVM: &str = "mapreduce.job.jvm.numtasks";
+/// Among a task's JVM options, it keeps the JVM for the next task.
+pub const REUSE: &str = "-Dmorpho.reuse --add-opens=java.base/java.util=ALL-UNNAMED";
 /// A JVM that reads less than this ends before the optimising compiler has paid for itself.
-const WORTH_OPTIMISING: Bytes = Bytes::mib(96);
+/// No usual input divides into exactly this, where a few bytes would decide.
+const WORTH_OPTIMISING: Bytes = Bytes::mib(104);
 
 pub fn cluster(plan: &Plan, role: GuestRole) -> Settings {
     let master_jvm = format!("{} {QUICK_COMPILER}", container_jvm(plan.master().vcpus));
@@ -109,7 +112,7 @@ pub fn job(plan: &Plan, step: &Step) -> Settings {
     let options = [
         per_jvm.is_some_and(|bytes| bytes < WORTH_OPTIMISING).then_some(QUICK_COMPILER),
         // A warm JVM gives each task its container's environment.
-        reuses_jvms.then_some("-Dmorpho.reuse --add-opens=java.base/java.util=ALL-UNNAMED"),
+        reuses_jvms.then_some(REUSE),
     ];
     task_jvms(plan, &options.into_iter().flatten().collect::<Vec<_>>().join(" "))
         // The daemons are up by now, so one that refuses a connection has gone.

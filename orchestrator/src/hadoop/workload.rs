@@ -6,11 +6,11 @@ use std::{
 };
 
 use itertools::Itertools;
-use morpho_testbed::Testbed;
+use morpho_testbed::{Bytes, Testbed};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Files,
+    Files, guests,
     settings::Settings,
     step::{Emits, Jar, Location, Reads, Step, shipped_as},
 };
@@ -24,6 +24,7 @@ use crate::{
     plan::{Mode, Plan},
 };
 
+pub const REDUCERS: &str = "mapreduce.job.reduces";
 pub const STREAMING_CLASS: &str = "org.apache.hadoop.streaming.HadoopStreaming";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -96,6 +97,34 @@ impl Workload {
         }
     }
 
+    /// The settings that its tasks would find, with `given` on top.
+    pub fn task_settings(
+        &self,
+        plan: &Plan,
+        (size, largest_block): (Bytes, Bytes),
+        given: Settings,
+    ) -> Settings {
+        let step = Step {
+            name: "job",
+            jar: self.jar(),
+            class: None,
+            arguments: Vec::new(),
+            settings: given,
+            reads: Some(Reads { size, largest_block, emits: self.emits() }),
+            files: Files::new(),
+        };
+        guests::task_settings(plan, &step)
+    }
+
+    fn jar(&self) -> Jar {
+        match self {
+            Self::WordCount | Self::Sort | Self::TeraSort | Self::Grep { .. } => Jar::Examples,
+            Self::Dfsio => Jar::Tests,
+            Self::Jar { file, .. } => Jar::Local(file.clone()),
+            Self::Streaming { files, .. } => Jar::Streaming(files.clone()),
+        }
+    }
+
     fn emits(&self) -> Emits {
         match self {
             Self::WordCount | Self::Grep { .. } | Self::Dfsio => Emits::Little,
@@ -114,8 +143,10 @@ impl Job {
         (input, blocks): (&Location, &BlockMap),
         output: &Location,
     ) -> Step {
-        let reducers = self.reducers.unwrap_or(plan.total_reduce_slots());
-        let mut settings = Settings::default().set("mapreduce.job.reduces", reducers);
+        // Sort goes by its own option, whatever the setting says.
+        let reducers = (self.settings.get(REDUCERS).map(|it| it.trim().to_string()))
+            .unwrap_or_else(|| self.reducers.unwrap_or(plan.total_reduce_slots()).to_string());
+        let mut settings = Settings::default().set(REDUCERS, &reducers);
         if !plan.mode.is_external() {
             // Raised after the job. HDFS then keeps the second replica in the writer's rack, as in
             // the paper, where a write of three replicas would send two to another rack.
@@ -131,18 +162,16 @@ impl Job {
             files.push(("readers.tsv".into(), readers(testbed, plan, blocks)));
         }
         let paths = vec![input.glob(), output.uri()];
-        let example = |class| (Jar::Examples, Some(format!("org.apache.hadoop.examples.{class}")));
-        let ((jar, class), arguments) = match &self.workload {
+        let example = |class| Some(format!("org.apache.hadoop.examples.{class}"));
+        let (class, arguments) = match &self.workload {
             Workload::WordCount => (example("WordCount"), paths),
-            Workload::Sort => {
-                (example("Sort"), [paths, vec!["-r".into(), reducers.to_string()]].concat())
-            }
+            Workload::Sort => (example("Sort"), [paths, vec!["-r".into(), reducers]].concat()),
             Workload::TeraSort => {
                 // Its own scheduler would cut each split's locations down to one host.
                 settings = settings.set("mapreduce.terasort.use.terascheduler", false);
                 (example("terasort.TeraSort"), paths)
             }
-            Workload::Dfsio => ((Jar::Tests, Some("morpho.DfsioRead".into())), paths),
+            Workload::Dfsio => (Some("morpho.DfsioRead".into()), paths),
             Workload::Grep { pattern } => {
                 // Grep passes data between its two jobs through the user's home folder.
                 settings = settings.set("dfs.user.home.dir.prefix", output.path.parent());
@@ -150,10 +179,9 @@ impl Job {
                 let escape = if pattern.starts_with('-') { r"\" } else { "" };
                 (example("Grep"), [paths, vec![format!("{escape}{pattern}")]].concat())
             }
-            Workload::Jar { file, class, arguments } => (
-                (Jar::Local(file.clone()), class.clone()),
-                with_paths(arguments, &paths[0], &paths[1]),
-            ),
+            Workload::Jar { class, arguments, .. } => {
+                (class.clone(), with_paths(arguments, &paths[0], &paths[1]))
+            }
             Workload::Streaming { mapper, combiner, reducer, files } => {
                 let shipped = files.iter().map(|it| shipped_as(it)).join(",");
                 let options = [
@@ -167,15 +195,12 @@ impl Job {
                 let given = options
                     .into_iter()
                     .filter_map(|(name, value)| Some([name.into(), value?.clone()]));
-                (
-                    (Jar::Streaming(files.clone()), Some(STREAMING_CLASS.into())),
-                    given.flatten().collect(),
-                )
+                (Some(STREAMING_CLASS.into()), given.flatten().collect())
             }
         };
         Step {
             name: "job",
-            jar,
+            jar: self.workload.jar(),
             class,
             arguments,
             settings: settings.overridden_by(&self.settings),

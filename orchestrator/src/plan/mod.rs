@@ -17,7 +17,11 @@ pub mod sizing;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeSet, fmt, net::Ipv4Addr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    net::Ipv4Addr,
+};
 
 use morpho_testbed::{Bytes, Hypervisor, Testbed};
 pub use planner::{check_fits, plan};
@@ -132,6 +136,9 @@ pub struct Request {
     pub rotate: bool,
     /// Whether to work out what the other policies, and rotation, would give too.
     pub compare: bool,
+    /// Hadoop's, for every job on the cluster.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub settings: BTreeMap<String, String>,
 }
 
 impl Request {
@@ -152,6 +159,7 @@ impl Request {
             only_hosts: None,
             rotate: false,
             compare: false,
+            settings: BTreeMap::new(),
         }
     }
 }
@@ -172,6 +180,9 @@ pub struct Plan {
     /// Of each worker, like `reduce_slots`.
     pub map_slots: u32,
     pub reduce_slots: u32,
+    /// Hadoop's, for every job on it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub settings: BTreeMap<String, String>,
     /// The master comes first.
     pub vms: Vec<Guest>,
     /// Workers that are to be removed. A new one is among them too, until it has joined.
@@ -326,6 +337,8 @@ display_as_serialized!(
     GuestRole,
     crate::hadoop::hosts::Instance,
     crate::hadoop::step::Generated,
+    crate::model::stage::Stage,
+    crate::model::terms::Cause,
     crate::queue::wire::State,
     crate::stats::Verdict,
     crate::trial::Phase,

@@ -9,9 +9,13 @@ const USUAL_BYTES_PER_SECOND: f64 = 125e6;
 
 /// The least time in which the reads that are not host-local pass the workers' links and a rack's.
 pub fn seconds(testbed: &Testbed, input: Bytes, reads: ByDistance<f64>, workers: usize) -> f64 {
-    let speed = |link: Option<Rate>| link.map(Rate::bytes_per_second);
-    let host_link = speed(testbed.network.host_link).unwrap_or(USUAL_BYTES_PER_SECOND);
-    let to_workers = (reads.rack_local + reads.cross_rack) / (host_link * workers as f64);
-    let across = speed(testbed.network.rack_link).map_or(0.0, |link| reads.cross_rack / link);
+    let to_workers = (reads.rack_local + reads.cross_rack) / (host_link(testbed) * workers as f64);
+    let across =
+        testbed.network.rack_link.map_or(0.0, |it| reads.cross_rack / it.bytes_per_second());
     input.0 as f64 * to_workers.max(across)
+}
+
+/// In bytes a second.
+pub fn host_link(testbed: &Testbed) -> f64 {
+    testbed.network.host_link.map_or(USUAL_BYTES_PER_SECOND, Rate::bytes_per_second)
 }

@@ -21,7 +21,7 @@ pub struct ClusterOptions {
     guests_per_host: Option<u32>,
     /// a, b, or a type from the testbed file [default: the file's, or a]
     #[arg(long, global = true, value_name = "TYPE")]
-    vm_type: Option<String>,
+    pub vm_type: Option<String>,
     /// Where guests go and what they read [default: morpho]
     #[arg(long, global = true)]
     mode: Option<Mode>,

@@ -35,7 +35,7 @@ impl FreeCores {
     pub fn of(host: &Host, seen: &ObservedHost) -> Self {
         let busy: u32 = seen.domains.iter().map(|domain| domain.vcpus).sum();
         if !host.pin {
-            let count = (host.cores - host.reserve.cores).saturating_sub(busy);
+            let count = host.guest_vcpus().saturating_sub(busy);
             return Self { count, cpus: Vec::new(), node_memory: BTreeMap::new() };
         }
         let flat = Topology::flat(host.cores);
@@ -49,7 +49,7 @@ impl FreeCores {
         let avoided: Vec<BTreeSet<_>> =
             foreign.iter().map(|it| pinned(it).iter().map(|cpu| cpu.core).collect()).collect();
         let for_guests = topology.divide(host).for_guests;
-        let count = (host.cores - host.reserve.cores).min(for_guests.len() as u32);
+        let count = host.guest_cores().min(for_guests.len() as u32);
         let cpus: Vec<_> = (for_guests.into_iter())
             .filter(|cpu| !ours.iter().any(|domain| domain.cores.contains(&cpu.id)))
             .map(|cpu| (cpu, avoided.iter().filter(|it| it.contains(&cpu.core)).count()))

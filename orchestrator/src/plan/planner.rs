@@ -150,6 +150,7 @@ pub fn plan(
         vm_type: request.vm_type.clone(),
         map_slots: vm_type.map_slots,
         reduce_slots: vm_type.reduce_slots,
+        settings: request.settings.clone(),
         vms,
         retiring: Vec::new(),
         retired: 0,

@@ -115,7 +115,7 @@ async fn draw(hosts: &Hosts, jobs: &[(ClusterName, JobId)]) -> Map {
         let view = HostView {
             name: host.name.clone(),
             roles: host.roles.clone(),
-            cores: host.cores.saturating_sub(host.reserve.cores),
+            cores: host.guest_vcpus(),
             memory: host.memory.saturating_sub(host.reserve.memory),
             error: seen.as_ref().err().map(|error| format!("{error:#}")),
             guests: seen

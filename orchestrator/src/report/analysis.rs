@@ -12,6 +12,7 @@ use crate::{
         Experiment,
         schedule::{Arm, Case, Setup},
     },
+    model::observation::Observation,
     plan::Mode,
     stats::{self, SpeedUp},
     trial::{
@@ -27,6 +28,8 @@ pub struct Entry {
     pub predicted: Option<ByDistance<f64>>,
     /// Or why there are no such figures.
     pub contention: Result<Contention, String>,
+    /// Absent if the trial is invalid, or its history lacks something.
+    pub observation: Option<Observation>,
 }
 
 pub struct Analysis {
@@ -59,7 +62,13 @@ pub struct Comparison {
 impl Entry {
     pub fn new(record: Record) -> Self {
         let flaws = record.ran().map(|it| it.flaws.clone()).unwrap_or_default();
-        Self { record, flaws, predicted: None, contention: Err("the trial failed".into()) }
+        Self {
+            record,
+            flaws,
+            predicted: None,
+            contention: Err("the trial failed".into()),
+            observation: None,
+        }
     }
 
     pub fn result(&self) -> Option<&Trial> {

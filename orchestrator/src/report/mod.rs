@@ -3,6 +3,7 @@
 mod analysis;
 mod answer;
 mod contention;
+mod model;
 mod page;
 mod results;
 pub mod simulation;
@@ -32,6 +33,7 @@ use crate::{
     counters::contention::Evidence,
     hadoop::history,
     local,
+    model::observation::Observation,
     table::table,
 };
 
@@ -39,11 +41,9 @@ use crate::{
 pub fn write(bundle: &Bundle) -> Result<(Value, String)> {
     let (analysis, details) = load(bundle, true)?;
     let mut sections = results::sections(&analysis);
-    sections.extend([
-        contention::section(&analysis),
-        trials::validity(&analysis),
-        trials::timelines(details),
-    ]);
+    sections.push(contention::section(&analysis));
+    sections.extend(model::sections(&analysis));
+    sections.extend([trials::validity(&analysis), trials::timelines(details)]);
     let page = Page {
         title: analysis.name.clone(),
         answer: answer::sentence(&analysis),
@@ -100,7 +100,7 @@ pub fn compare(first: &Bundle, second: &Bundle) -> Result<(Value, String)> {
 fn load(bundle: &Bundle, with_samples: bool) -> Result<(Analysis, Vec<Detail>)> {
     let (mut allocations, mut entries, mut details) = (BTreeMap::new(), Vec::new(), Vec::new());
     let (records, ticker) = (bundle.records()?, crate::progress::Ticker::new("reading trials"));
-    let total = records.len();
+    let (total, mut inputs) = (records.len(), BTreeMap::new());
     for (record, number) in records.into_iter().zip(1..) {
         ticker.show(|| format!("{number} of {total}"));
         if !allocations.contains_key(&record.allocation) {
@@ -109,7 +109,7 @@ fn load(bundle: &Bundle, with_samples: bool) -> Result<(Analysis, Vec<Detail>)> 
         let (allocation, mut entry) = (&allocations[&record.allocation], Entry::new(record));
         let mut figure = None;
         if let Some(ran) = entry.record.ran().filter(|_| with_samples) {
-            let Details { plan, samples, histories } = bundle.details(&entry.record.id)?;
+            let Details { plan, samples, histories } = bundle.details(&entry.record.id, true)?;
             // A history that cannot be read has already made its trial invalid.
             let history = &history::read(&histories).unwrap_or_default();
             let (testbed, timeline, counted_traffic) =
@@ -123,6 +123,13 @@ fn load(bundle: &Bundle, with_samples: bool) -> Result<(Analysis, Vec<Detail>)> 
                 counted_traffic,
             };
             figure = Some(trials::timeline(&entry.record, allocation, evidence));
+            let (id, data) = (&allocation.id, entry.record.case.setup.data);
+            let input =
+                inputs.entry((id.clone(), data)).or_insert_with(|| bundle.blocks(id, &data).ok());
+            entry.observation = input.as_ref().filter(|_| ran.is_valid()).and_then(|input| {
+                Observation::of((&bundle.experiment, allocation), &entry.record, input, evidence)
+                    .ok()
+            });
             (entry.contention, entry.predicted) = (evidence.contention(), plan.predicted);
         }
         details.push(figure);

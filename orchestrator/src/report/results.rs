@@ -53,17 +53,17 @@ fn by_workload(analysis: &Analysis) -> BTreeMap<&String, Vec<&Case>> {
 }
 
 /// For each workload, the mean of each of a trial's `parts`, stacked.
-fn stacked(
+pub fn stacked<const N: usize>(
     analysis: &Analysis,
     [name, title, axis]: [&str; 3],
     legend: &[(&str, &str)],
-    parts: impl Fn(&Entry) -> Option<[f64; 5]>,
+    parts: impl Fn(&Entry) -> Option<[f64; N]>,
 ) -> Vec<Figure> {
     let bar = |case: &&Case| {
         let trials: Vec<_> = analysis.valid(case).filter_map(&parts).collect();
         let (least, most) =
             trials.iter().map(|it| it.iter().sum::<f64>()).minmax().into_option()?;
-        let parts = (0..5).filter_map(|at| stats::mean(trials.iter().map(|it| it[at]))).collect();
+        let parts = (0..N).filter_map(|at| stats::mean(trials.iter().map(|it| it[at]))).collect();
         Some(Bar { name: case.arm.to_string(), parts, range: [least, most] })
     };
     let figure = |(workload, cases): (&String, Vec<&Case>)| {
@@ -238,7 +238,8 @@ fn locality(analysis: &Analysis) -> Section {
     });
     let series: Vec<_> = series.filter(|it| !it.points.is_empty()).collect();
     let heading = heading(analysis, "Input read on the reader's own host".into(), analysis.cases());
-    let svg = plot::draw(&heading, Kind::Agreement, &series, ["predicted, %", "measured, %"]);
+    let svg =
+        plot::draw(&heading, Kind::Agreement(100.0), &series, ["predicted, %", "measured, %"]);
     Section {
         heading: "Locality",
         text: vec![

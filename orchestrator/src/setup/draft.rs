@@ -139,6 +139,7 @@ pub fn hosts(testbed: &Testbed, probed: &[Probed], wishes: &Wishes) -> Result<Ve
             testbed.racks().first().copied().unwrap_or("r1")
         };
         hosts.push(Host {
+            overcommit: None,
             ssh: (machine.destination != name)
                 .then(|| with_placeholder(&machine.destination, &name)),
             name,

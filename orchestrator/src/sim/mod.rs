@@ -19,16 +19,19 @@ mod tests;
 mod world;
 
 use anyhow::{Context, Result};
-use morpho_testbed::{Bytes, Testbed};
+use morpho_testbed::{Bytes, Host, Testbed};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
 use self::{
     scenario::{Load, Scenario},
-    storage::Input,
+    storage::{Input, Storage},
     summary::{Cell, Run},
 };
-use crate::{calibration::Calibration, plan::Request};
+use crate::{
+    blocks::BlockMap, calibration::Calibration, hadoop::hosts::Instance, placement::data::Dataset,
+    plan::Request,
+};
 
 /// What the jobs of a run meet.
 pub struct Setting<'a> {
@@ -67,6 +70,16 @@ impl Purpose {
         random.set_stream((self as u64) << 32 | job as u64);
         random
     }
+}
+
+/// Where the first HDFS would keep a dataset that is yet to be generated: in `files`, or else in
+/// one for each of its hosts.
+pub fn lay_out(testbed: &Testbed, data: Dataset, files: Option<u32>) -> Result<BlockMap> {
+    let racks = testbed.racks();
+    let rack_of = |host: &Host| racks.iter().take_while(|it| **it != host.rack).count();
+    let rack_of: Vec<_> = testbed.hosts.iter().map(rack_of).collect();
+    let mut storage = Storage::new(testbed, Instance::First, &rack_of);
+    storage.put(&Input::Compact(data), files, &mut Purpose::Hdfs.random(0, 0))
 }
 
 /// Runs each of the scenario's loads under each of its arms, once for each seed.

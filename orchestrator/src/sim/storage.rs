@@ -53,8 +53,14 @@ impl<'a> Storage<'a> {
         Client { node: self.hdfs.hosts.binary_search(&host).ok(), rack }
     }
 
-    /// Inputs stay, so each takes from the space that the next one finds.
-    pub fn put(&mut self, input: &Input, random: &mut ChaCha8Rng) -> Result<BlockMap> {
+    /// Inputs stay, so each takes from the space that the next one finds. By default one has a file
+    /// for each chosen host.
+    pub fn put(
+        &mut self,
+        input: &Input,
+        files: Option<u32>,
+        random: &mut ChaCha8Rng,
+    ) -> Result<BlockMap> {
         let data = match input {
             Input::Compact(data) | Input::Random(data) => data,
             Input::Recorded(map) => return Ok(map.clone()),
@@ -74,19 +80,20 @@ impl<'a> Storage<'a> {
         let chosen: Vec<_> = chosen.iter().map(|host| host.address).collect();
         let nodes: Vec<_> = chosen.iter().map(|address| self.node_at[address]).collect();
 
-        let mut blocks = Vec::new();
-        for run in deal_blocks(&[data.size], data.block_size, nodes.len().max(1)) {
-            for bytes in hdfs::blocks(run.length as f64, data.block_size.0 as f64) {
+        let root = HdfsPath::root().join("input");
+        let file = |at| root.join(&format!("{at}"));
+        let file = |at| File { path: file(at), striped: false, open: false, blocks: Vec::new() };
+        let files = files.unwrap_or(nodes.len() as u32).max(1);
+        let sizes = vec![data.size / files; files as usize];
+        let (mut files, mut ids) = (Vec::from_iter((0..files).map(file)), 0..);
+        for run in deal_blocks(&sizes, data.block_size, nodes.len().max(1)) {
+            for (bytes, id) in
+                hdfs::blocks(run.length as f64, data.block_size.0 as f64).zip(&mut ids)
+            {
                 let replicas = self.replicas(data, &nodes, run.host, random);
-                blocks.push(self.keep(
-                    BlockId(blocks.len() as i64),
-                    Bytes(bytes as u64),
-                    &replicas,
-                ));
+                files[run.file].blocks.push(self.keep(BlockId(id), Bytes(bytes as u64), &replicas));
             }
         }
-        let root = HdfsPath::root().join("input");
-        let files = vec![File { path: root.clone(), striped: false, open: false, blocks }];
         Ok(BlockMap { root, files, folders: Vec::new(), chosen, doubts: Vec::new() })
     }
 
@@ -124,15 +131,13 @@ impl<'a> Storage<'a> {
         Block { id, size, replicas: replicas.iter().map(take_space).collect(), readable: true }
     }
 
-    /// What each map reads, with the position of its block in `input`. As in Hadoop, a file's last
-    /// block joins the one before if it adds at most a tenth.
+    /// What each map reads, with the position of its block in `input`.
     pub fn splits(&self, input: &BlockMap) -> Result<Vec<(usize, Piece)>> {
         let (mut splits, mut position) = (Vec::<(usize, Piece)>::new(), 0..);
         for file in &input.files {
-            for ((number, block), position) in (1..).zip(&file.blocks).zip(&mut position) {
-                let is_tail = number > 1 && block.size * 10 <= file.blocks[0].size;
+            for ((at, block), position) in file.blocks.iter().enumerate().zip(&mut position) {
                 let bytes = block.size.0 as f64;
-                if let Some((_, before)) = splits.last_mut().filter(|_| is_tail) {
+                if let Some((_, before)) = splits.last_mut().filter(|_| file.is_tail(at)) {
                     before.bytes += bytes;
                     continue;
                 }

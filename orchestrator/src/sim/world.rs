@@ -109,7 +109,7 @@ pub fn run(
 
 impl World<'_> {
     fn enqueue(&mut self, id: usize, mut random: ChaCha8Rng) -> Result<()> {
-        let input = (self.site.storage.put(&self.arrivals[id].input, &mut random))
+        let input = (self.site.storage.put(&self.arrivals[id].input, Some(1), &mut random))
             .with_context(|| format!("placing the input of job {}", id + 1))?;
         self.queue.push(Queued { id, input, standing: Standing::default(), random });
         Ok(())

@@ -71,6 +71,12 @@ pub struct Timeline {
     pub sampled: Span,
 }
 
+impl Timeline {
+    pub fn job(&self) -> Option<Span> {
+        self.phases.iter().find(|(phase, _)| *phase == Phase::Job).map(|(_, span)| *span)
+    }
+}
+
 /// Seconds.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Phases {

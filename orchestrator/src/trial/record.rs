@@ -66,6 +66,12 @@ impl FlawKind {
     }
 }
 
+impl Ran {
+    pub fn is_valid(&self) -> bool {
+        self.flaws.is_empty()
+    }
+}
+
 impl Record {
     pub fn ran(&self) -> Option<&Ran> {
         match &self.outcome {
@@ -110,4 +116,28 @@ pub struct Hardware {
     pub disk_spins: Option<bool>,
     /// The cards or tunnels through which the experiment network reaches it.
     pub links: Vec<String>,
+}
+
+/// What a campaign with `namenode_files` measured of an HDFS.
+#[derive(Default, Serialize, Deserialize)]
+pub struct HdfsProbe {
+    pub heaps: Vec<Heap>,
+    pub reads: Vec<Read>,
+}
+
+/// What is live in a NameNode that has so many files and blocks.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Heap {
+    pub files: u32,
+    pub blocks: u32,
+    pub bytes: Bytes,
+}
+
+/// One client's reading of files, one after another.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Read {
+    pub files: u32,
+    pub blocks: u32,
+    pub bytes: Bytes,
+    pub seconds: f64,
 }

@@ -50,6 +50,7 @@ impl DataCentre {
         let host = |at: u32| {
             let first = Ipv4Addr::new(10, 0, 0, 0).to_bits() + 2 * pool * (at + 1);
             Host {
+                overcommit: None,
                 name: format!("h{}", at + 1),
                 rack: format!("r{}", at / self.hosts_per_rack + 1),
                 address: first.into(),

@@ -158,6 +158,12 @@ impl Scenario {
         if vm_type.disk_rate.is_some() || vm_type.disk_iops.is_some() {
             refuse!("VM type `{name}` limits its disk, which is not simulated; use another type");
         }
+        if let Some(host) = testbed.hosts.iter().find(|it| it.guest_vcpus() > it.guest_cores()) {
+            refuse!(
+                "{} overcommits its cores, which is not simulated; drop `overcommit`",
+                host.name
+            );
+        }
         Ok(testbed)
     }
 
