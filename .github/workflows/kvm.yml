@@ -17,7 +17,7 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
-      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: rustup toolchain install 1.100 --profile minimal && rustup default 1.100
       # Labs keep their disks there, and the runner's root disk is small.
       - run: sudo install -d -m 1777 /mnt/tmp && sudo mount --bind /mnt/tmp /var/tmp
       - run: make test HYPERVISOR=kvm

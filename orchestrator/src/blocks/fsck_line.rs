@@ -58,7 +58,7 @@ pub enum State {
     /// `listed` may name more than the `live` ones, unless the report has `-replicaDetails`.
     Located {
         live: usize,
-        listed: SmallVec<[Ipv4Addr; 4]>,
+        listed: SmallVec<Ipv4Addr, 4>,
     },
 }
 
@@ -100,7 +100,7 @@ fn block(line: &str) -> Option<Line<'_>> {
 
 /// An entry is `ADDRESS:PORT`, with `/rack/` before it or `DatanodeInfoWithStorage[...]` around it.
 /// A striped block's starts with `blk_ID:`, and `-replicaDetails` adds `(STATE)`.
-fn replicas(list: &str) -> Option<SmallVec<[Ipv4Addr; 4]>> {
+fn replicas(list: &str) -> Option<SmallVec<Ipv4Addr, 4>> {
     let (mut addresses, mut start) = (SmallVec::new(), 0);
     let bytes = list.as_bytes();
     let ends = memchr_iter(b' ', bytes).filter(|at| *at > 0 && bytes[at - 1] == b',');

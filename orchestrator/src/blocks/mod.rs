@@ -44,7 +44,7 @@ pub struct Block {
     pub id: BlockId,
     pub size: Bytes,
     /// The DataNodes with a live, whole replica, in order.
-    pub replicas: SmallVec<[Ipv4Addr; 4]>,
+    pub replicas: SmallVec<Ipv4Addr, 4>,
     /// It may be so without any of those: if it is striped, or on a DataNode that is retiring.
     pub readable: bool,
 }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 #[derive(Default)]
 pub struct GraphBuilder {
-    known: FxHashMap<SmallVec<[u32; 4]>, u32>,
+    known: FxHashMap<SmallVec<u32, 4>, u32>,
     graph: Graph,
 }
 
@@ -39,7 +39,7 @@ impl Link {
 impl GraphBuilder {
     /// Adds data that these places can read, and returns its group.
     pub fn add(&mut self, places: impl Iterator<Item = usize>, weight: u64) -> u32 {
-        let mut places: SmallVec<[u32; 4]> = places.map(|place| place as u32).collect();
+        let mut places: SmallVec<u32, 4> = places.map(|place| place as u32).collect();
         places.sort_unstable();
         places.dedup();
         let graph = &mut self.graph;

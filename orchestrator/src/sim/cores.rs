@@ -7,7 +7,7 @@ pub struct Cores<E> {
     count: f64,
     as_of: f64,
     /// The core-seconds that each task still needs.
-    tasks: SmallVec<[(f64, E); 4]>,
+    tasks: SmallVec<(f64, E), 4>,
 }
 
 impl<E> Cores<E> {

@@ -8,7 +8,7 @@ use crate::placement::HostIndex;
 
 /// A DataNode, by its position in its HDFS.
 pub type Node = usize;
-pub type Replicas = SmallVec<[Node; 3]>;
+pub type Replicas = SmallVec<Node, 3>;
 
 /// A block, or what one map reads.
 #[derive(Clone)]

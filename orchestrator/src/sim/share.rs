@@ -17,7 +17,7 @@ pub struct FlowId(u32);
 /// What a flow needs.
 pub struct Demand {
     /// How much of each resource one unit of its rate takes.
-    pub uses: SmallVec<[(Resource, f32); 6]>,
+    pub uses: SmallVec<(Resource, f32), 6>,
     /// The rate that it could not exceed even alone.
     pub limit: f64,
 }
