@@ -121,7 +121,8 @@ fn held_until(scene: &Scene, rules: Rules, job: &mut Waiting, now: &Plan) -> Opt
     }
     let best = plan::plan(scene.testbed, scene.drained, Some(job.input), job.request).ok()?;
     let cost = far - seconds(&best)?;
-    (!is_over(cost)).then(|| {
+    // A policy that draws hosts at random may only have had less luck now.
+    (!is_over(cost) && !plan::has_room(scene.testbed, scene.observed, &best)).then(|| {
         job.standing.held_since = Some(since);
         since + cost.min(rules.data_wait_seconds)
     })
@@ -189,6 +190,19 @@ mod tests {
         }
         assert!(decide((&busy, &empty), until + 1e-3, &mut jobs).1);
         assert!(decide((&busy, &busy), 0.0, &mut [(2, Standing::default())]).1);
+    }
+
+    #[test]
+    fn no_job_waits_for_hosts_that_have_room() {
+        let (testbed, busy, empty) = (samples::demo(), full(&["a1"]), Observed::new());
+        let input = samples::blocks(&testbed, &[(10, &["a1"]), (900, &["a2"]), (10, &["a3"])]);
+        let scene = Scene { testbed: &testbed, observed: &busy, drained: &empty, now: 0.0 };
+        for seed in 0..40 {
+            let request = Request { policy: Policy::Paper, seed, ..samples::request(1) };
+            let standing = &mut Standing::default();
+            let queue = &mut [Waiting { request: &request, input: &input, standing }];
+            assert!(next(&scene, Rules::default(), queue).verdict.is_some(), "seed {seed}");
+        }
     }
 
     #[test]

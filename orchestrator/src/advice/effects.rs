@@ -25,7 +25,7 @@ const FEWEST_SPARE: usize = 4;
 /// The work grows with the cube of the values that all choices take.
 pub const MOST_VALUES: usize = 300;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Finding {
     Matters,

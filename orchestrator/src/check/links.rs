@@ -43,7 +43,7 @@ fn rounds<'a>(testbed: &Testbed, hosts: &[&'a Host]) -> Vec<Vec<Pair<'a>>> {
     let in_rack = |rack| hosts.iter().copied().filter(|it| it.rack == rack).collect::<Vec<_>>();
     let racks: Vec<_> =
         testbed.racks().into_iter().map(in_rack).filter(|it| !it.is_empty()).collect();
-    let neighbours = racks.iter().flat_map(|rack| rack.chunks_exact(2).map(|it| (it[0], it[1])));
+    let neighbours = racks.iter().flat_map(|rack| rack.as_chunks().0.iter().map(|&[a, b]| (a, b)));
     let odd = racks.iter().filter(|rack| rack.len() > 1 && rack.len() % 2 == 1);
     let across = racks.iter().skip(1).map(|rack| vec![(rack[0], racks[0][0])]);
     let mut rounds =

@@ -25,6 +25,7 @@ use std::{
 
 use morpho_testbed::{Bytes, Hypervisor, Testbed};
 pub use planner::{check_fits, plan};
+pub use room::has_room;
 use serde::{Deserialize, Serialize};
 
 use self::{
@@ -134,7 +135,8 @@ pub struct Request {
     /// Keeps workers off all other hosts.
     pub only_hosts: Option<BTreeSet<String>>,
     pub rotate: bool,
-    /// Whether to work out what the other policies, and rotation, would give too.
+    /// Whether to work out what the other policies and rotation would give, and which hosts
+    /// were passed over.
     pub compare: bool,
     /// Hadoop's, for every job on the cluster.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

@@ -117,8 +117,9 @@ pub fn plan(
         (_, None) => {}
     }
 
+    let compares = request.compare && reads_in_place;
     let idle_holder = |host: &HostIndex| {
-        reads_in_place && layout.held[*host] > Bytes::ZERO && hosts.binary_search(host).is_err()
+        compares && layout.held[*host] > Bytes::ZERO && hosts.binary_search(host).is_err()
     };
     let mut passed_over: Vec<_> = (0..room.len())
         .filter(idle_holder)
@@ -130,9 +131,7 @@ pub fn plan(
         .collect();
     passed_over.sort_by_key(|it| Reverse(it.input_on_host));
 
-    let others = Policy::value_variants()
-        .iter()
-        .filter(|it| **it != request.policy && request.compare && reads_in_place);
+    let others = Policy::value_variants().iter().filter(|it| **it != request.policy && compares);
     let alternative = |&policy| {
         let Prediction { shares, cost, .. } = predict(&layout, &place(policy));
         Alternative { policy, predicted: shares, cost }

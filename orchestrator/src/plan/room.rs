@@ -1,13 +1,15 @@
 //! What is left of a host after its reservation and its domains.
 
-use std::{collections::VecDeque, fmt, net::Ipv4Addr};
+use std::{fmt, net::Ipv4Addr};
 
 use morpho_testbed::{Bytes, Host, Testbed};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::{
-    address_for,
-    observed::ObservedHost,
+    Guest, Plan, address_for,
+    observed::{Observed, ObservedHost},
     pinning::{FreeCores, Pinned},
     sizing::Size,
 };
@@ -16,7 +18,7 @@ use super::{
 pub struct Room {
     pub cores: FreeCores,
     memory: Bytes,
-    addresses: VecDeque<Ipv4Addr>,
+    addresses: SmallVec<Ipv4Addr, 8>,
     disk: Option<Bytes>,
 }
 
@@ -34,8 +36,7 @@ impl Room {
     pub fn of(testbed: &Testbed, host: &Host, seen: &ObservedHost) -> Self {
         let domains = || seen.domains.iter();
         let taken = host.reserve.memory + domains().map(|domain| domain.memory).sum();
-        let mut addresses = VecDeque::with_capacity(host.guests.size() as usize);
-        addresses.extend(testbed.pool(host));
+        let mut addresses: SmallVec<_, _> = testbed.pool(host).collect();
         for in_use in domains().flat_map(|domain| &domain.macs).filter_map(|it| address_for(it)) {
             addresses.retain(|address| *address != in_use);
         }
@@ -61,7 +62,7 @@ impl Room {
         }
         self.memory = self.memory.saturating_sub(size.memory);
         self.disk = self.disk.map(|disk| disk.saturating_sub(size.scratch));
-        Some((self.cores.take(size), self.addresses.pop_front()?))
+        Some((self.cores.take(size), self.addresses.remove(0)))
     }
 
     /// What stops the guest after the last that fits.
@@ -81,6 +82,20 @@ impl Room {
         .flatten()
         .collect()
     }
+}
+
+/// Whether each of a plan's guests would fit its host, as the hosts are now.
+pub fn has_room(testbed: &Testbed, observed: &Observed, plan: &Plan) -> bool {
+    let mut sizes = FxHashMap::<_, Vec<_>>::default();
+    for &Guest { ref host, vcpus, memory, scratch, .. } in &plan.vms {
+        sizes.entry(host).or_default().push(Size { vcpus, memory, scratch });
+    }
+    let empty = ObservedHost::default();
+    testbed.hosts.iter().all(|host| {
+        let Some(sizes) = sizes.get(&host.name) else { return true };
+        let mut room = Room::of(testbed, host, observed.get(&host.name).unwrap_or(&empty));
+        sizes.iter().all(|size| room.take(*size).is_some())
+    })
 }
 
 impl fmt::Display for Shortfall {

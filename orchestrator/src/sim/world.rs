@@ -146,7 +146,7 @@ impl World<'_> {
         Ok(false)
     }
 
-    fn start(&mut self, Queued { id, input, random, .. }: Queued, mut plan: Plan) -> Result<()> {
+    fn start(&mut self, Queued { id, input, random, .. }: Queued, plan: Plan) -> Result<()> {
         let (arrival, setting) = (&self.arrivals[id], self.site.setting);
         let takes_room = |role| role == GuestRole::Worker || !setting.is_generated;
         for guest in plan.vms.iter().filter(|guest| takes_room(guest.role)) {
@@ -179,8 +179,6 @@ impl World<'_> {
         let launch =
             Launch { id, outcome, plan: &plan, hosts: &hosts, input: &input, speeds, random };
         let job = Job::start(&mut self.site, self.now, launch)?;
-        // With random data this names most hosts, and many jobs' lists would add up.
-        plan.passed_over = Vec::new();
         self.running.insert(id, (job, plan));
         Ok(())
     }
