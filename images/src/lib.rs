@@ -20,6 +20,7 @@ pub const FILES: &[(&str, &str)] = embed!(
     "plugin/DfsioRead.java",
     "plugin/Digest.java",
     "plugin/Container.java",
+    "plugin/HdfsProbe.java",
     "plugin/HeldMaps.java",
     "plugin/LeanAppMaster.java",
     "plugin/LeanYarn.java",

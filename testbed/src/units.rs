@@ -38,8 +38,10 @@ impl Bytes {
     pub fn exact(self) -> String {
         let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
         let whole = units.into_iter().find(|(shift, _)| self.0.trailing_zeros() >= *shift);
-        if self.0.is_multiple_of(1_000_000_000) && self.0.trailing_zeros() < 20 {
-            return format!("{}GB", self.0 / 1_000_000_000);
+        for (size, unit) in [(1_000_000_000, "GB"), (1_000_000, "MB")] {
+            if self.0.is_multiple_of(size) && self.0.trailing_zeros() < 20 {
+                return format!("{}{unit}", self.0 / size);
+            }
         }
         let (shift, unit) = whole.unwrap_or((0, "B"));
         format!("{}{unit}", self.0 >> shift)

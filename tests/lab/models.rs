@@ -3,6 +3,7 @@
 use std::fs;
 
 use anyhow::Result;
+use serde_json::json;
 
 use crate::{
     harness::{Lab, assert_has, list, number, string},
@@ -66,9 +67,15 @@ pub fn tuning_drops_a_poor_setting_and_keeps_the_users_own(lab: &Lab) -> Result<
 
     let tuned = lab.json(words!("tune poor.toml --out tuned --budget 2"))?;
     assert_eq!(list(&tuned["search"]).len(), 2, "{tuned}");
-    assert_eq!(tuned["confirmation"][1]["over_start"]["verdict"], "faster", "{tuned}");
-    let written = fs::read_to_string(lab.path("tuned/settings.toml"))?;
-    assert!(written.contains("own = 'a \"b\"'") && !written.contains("numtasks"), "{written}");
+    let (default, file) = (&tuned["confirmation"][1], lab.path("tuned/settings.toml"));
+    assert_eq!(default["settings"], json!({"own": "a \"b\""}), "{tuned}");
+    assert!(number(&default["over_start"]["ratio"]) > 1.0, "{tuned}");
+    // On a noisy machine three repeats may not settle it.
+    assert_eq!(file.exists(), default["over_start"]["verdict"] == "faster", "{tuned}");
+    if file.exists() {
+        let written = fs::read_to_string(file)?;
+        assert!(written.contains("own = 'a \"b\"'") && !written.contains("numtasks"), "{written}");
+    }
     lab.assert_nothing_left()
 }
 

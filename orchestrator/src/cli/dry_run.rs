@@ -63,8 +63,9 @@ pub fn describe(
     if model.is_some() {
         let known = || trials.iter().filter_map(|(_, case)| expected.get(case));
         text += &format!(
-            "\nThe model knows the workloads of {}, and expects those to run for {:.0} min, without their datasets and checks.",
+            "\nThe model has a time for {} of the {} trials: {:.0} min in all, without their datasets and checks.",
             known().count(),
+            trials.len(),
             (known().map(|it| it.total_seconds).sum::<f64>() / 60.0).ceil().abs()
         );
     }

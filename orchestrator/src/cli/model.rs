@@ -102,7 +102,7 @@ fn describe(model: &Model) -> String {
         let (it, ratios) = (&fitted.published, model.calibration.workloads[name]);
         let speeds =
             [it.map, it.copy_thread, it.disk_write, it.reduce, it.replicate].map(megabytes);
-        let error = percent(fitted.job_spread.exp_m1());
+        let error = percent(fitted.job_spread.usual_error());
         [
             row![
                 name,

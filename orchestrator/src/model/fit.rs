@@ -12,6 +12,7 @@ use super::{
     observation::Observation,
     published::Published,
     shape::{Shape, value_of},
+    spread::{Estimate, Part, Spread},
     stage::{Stage, Stages},
     terms::{Term, terms},
 };
@@ -36,9 +37,8 @@ pub struct Fitted {
     pub published: Published,
     pub map_speeds: MapSpeeds,
     pub stages: BTreeMap<Stage, StageFit>,
-    /// The root mean square of the logarithm of measured over estimated.
-    pub job_spread: f64,
-    pub total_spread: f64,
+    pub job_spread: Spread,
+    pub total_spread: Spread,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -47,8 +47,7 @@ pub struct StageFit {
     pub weights: Vec<f64>,
     /// Of the weights, row by row.
     pub covariance: Vec<f64>,
-    /// The root mean square of its errors, as a share of the job.
-    pub spread: f64,
+    pub spread: Spread,
 }
 
 /// Bytes for each second of CPU, by the tasks' Java compiler. The calibration has one for both.
@@ -95,11 +94,10 @@ pub fn fit(trials: &[&Observation], calibration: &Calibration) -> Result<(Fitted
         (if cases.len() > 1 { cases[&trial.case] } else { at }) % FOLDS
     };
     let folds: Vec<_> = trials.iter().enumerate().map(fold).collect();
-    let root_mean_square =
-        |errors: Vec<f64>| DVector::from(errors).norm() / (trials.len() as f64).sqrt();
+    let measured = || trials.iter().map(|it| &it.seconds);
 
     let map_speeds = MapSpeeds::of(trials);
-    let (mut stages, mut estimates) = (BTreeMap::new(), vec![Stages::default(); trials.len()]);
+    let (mut stages, mut estimates) = (BTreeMap::new(), vec![Estimate::default(); trials.len()]);
     for stage in Stage::ALL {
         let kinds = map_speeds.terms(stage, &trials[0].shape, calibration)?;
         let rows = trials
@@ -115,29 +113,21 @@ pub fn fit(trials: &[&Observation], calibration: &Calibration) -> Result<(Fitted
             sums.solve_for_costs().with_context(|| format!("the times of {stage} are not numbers"))
         };
         for left_out in folds.iter().copied().unique() {
-            let weights = without(Some(left_out))?.mean;
+            let weights = without(Some(left_out))?;
             for at in folds.iter().positions(|it| *it == left_out) {
-                estimates[at].0[stage as usize] = weights.dot(&rows[at]);
+                estimates[at].set(stage, &rows[at], &weights);
             }
         }
-        let errors = trials.iter().zip(&estimates).map(|(trial, estimate)| {
-            (trial.seconds.of(stage) - estimate.of(stage)) / trial.seconds.job()
-        });
         let belief = without(None)?;
         let fit = StageFit {
             terms: kinds.iter().map(|it| it.name.into()).collect(),
             weights: belief.mean.as_slice().into(),
             covariance: belief.covariance.as_slice().into(),
-            spread: root_mean_square(errors.collect()),
+            spread: Spread::of(Part::Stage(stage), &estimates, measured()),
         };
         stages.insert(stage, fit);
     }
 
-    let spread = |time: fn(&Stages) -> f64| {
-        let errors =
-            trials.iter().zip(&estimates).map(|(it, ours)| (time(&it.seconds) / time(ours)).ln());
-        root_mean_square(errors.collect())
-    };
     let circumstances: Vec<_> = trials.iter().map(|it| it.shape.circumstances()).collect();
     let values = |name: &String| {
         (name.clone(), circumstances.iter().map(|it| value_of(it, name).to_string()).collect())
@@ -149,8 +139,8 @@ pub fn fit(trials: &[&Observation], calibration: &Calibration) -> Result<(Fitted
         published: Published::fit(trials, &calibration.speeds(&trials[0].shape.workload)?),
         map_speeds,
         stages,
-        job_spread: spread(Stages::job),
-        total_spread: spread(Stages::total),
+        job_spread: Spread::of(Part::Job, &estimates, measured()),
+        total_spread: Spread::of(Part::Whole, &estimates, measured()),
     };
-    Ok((fitted, estimates))
+    Ok((fitted, estimates.iter().map(|it| it.seconds).collect()))
 }

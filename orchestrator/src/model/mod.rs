@@ -7,6 +7,7 @@ pub mod observation;
 pub mod predict;
 pub mod published;
 pub mod shape;
+pub mod spread;
 pub mod stage;
 pub mod terms;
 #[cfg(test)]

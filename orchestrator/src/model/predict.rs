@@ -12,6 +12,7 @@ use super::{
     Model,
     fit::{Fitted, row},
     shape::{Job, Shape, UNSET, amount, value_of},
+    spread::{Estimate, Part},
     stage::{Stage, Stages},
     terms::Cause,
 };
@@ -26,6 +27,7 @@ use crate::{
     names::ClusterName,
     placement,
     plan::{self, Plan, Request, observed::Observed},
+    regression::Belief,
     sim,
     stats::students,
 };
@@ -63,13 +65,6 @@ pub struct Bottleneck {
     pub cause: Cause,
     pub share: f64,
     pub phase: Stage,
-}
-
-struct Estimate {
-    seconds: Stages,
-    /// What the weights' doubt adds. It grows with the distance from the trials.
-    variance: Stages,
-    causes: BTreeMap<Cause, Stages>,
 }
 
 /// Disk space bears on whether a job can run, but not on its time.
@@ -121,7 +116,7 @@ impl Model {
     }
 
     pub fn seconds(&self, shape: &Shape) -> Result<Stages> {
-        Ok(self.estimate(shape)?.seconds)
+        Ok(self.estimate(shape)?.0.seconds)
     }
 
     /// Of formulas 3 to 6 alone.
@@ -130,10 +125,10 @@ impl Model {
         Ok(self.workload(&shape.workload)?.published.seconds(shape, &ratios).iter().sum())
     }
 
-    fn estimate(&self, shape: &Shape) -> Result<Estimate> {
+    /// With the seconds that are due to each cause.
+    fn estimate(&self, shape: &Shape) -> Result<(Estimate, BTreeMap<Cause, Stages>)> {
         let fitted = self.workload(&shape.workload)?;
-        let (seconds, variance) = Default::default();
-        let mut estimate = Estimate { seconds, variance, causes: BTreeMap::new() };
+        let (mut estimate, mut causes) = (Estimate::default(), BTreeMap::<_, Stages>::new());
         for stage in Stage::ALL {
             let terms = fitted.map_speeds.terms(stage, shape, &self.calibration)?;
             let (row, count, at) = (row(&terms), terms.len(), stage as usize);
@@ -143,30 +138,27 @@ impl Model {
             });
             let fit = fit.ok_or_else(damaged)?;
             for (term, weight) in terms.iter().zip(&fit.weights) {
-                estimate.causes.entry(term.cause).or_default().0[at] += weight * term.seconds;
+                causes.entry(term.cause).or_default().0[at] += weight * term.seconds;
             }
-            estimate.seconds.0[at] = row.dot(&DVector::from_row_slice(&fit.weights));
-            estimate.variance.0[at] =
-                row.dot(&(DMatrix::from_row_slice(count, count, &fit.covariance) * &row));
+            let weights = Belief {
+                mean: DVector::from_row_slice(&fit.weights),
+                covariance: DMatrix::from_row_slice(count, count, &fit.covariance),
+            };
+            estimate.set(stage, &row, &weights);
         }
         let is_time = estimate.seconds.job() > 0.0 && estimate.seconds.total().is_finite();
-        is_time.then_some(estimate).ok_or_else(|| damaged().into())
+        is_time.then_some((estimate, causes)).ok_or_else(|| damaged().into())
     }
 
     /// One run's time falls within an interval with the probability `confidence`.
     pub fn predict(&self, shape: &Shape, confidence: f64) -> Result<Prediction> {
-        let (fitted, Estimate { seconds, variance, causes }) =
+        let (fitted, (estimate @ Estimate { seconds, .. }, causes)) =
             (self.workload(&shape.workload)?, self.estimate(shape)?);
         let reach = students(confidence, fitted.trials as f64 - 1.0).ok_or_else(damaged)?;
-        let around = |time: fn(&Stages) -> f64, spread: f64| {
-            let doubt = (spread.powi(2) + time(&variance) / time(&seconds).powi(2)).sqrt();
-            [-reach, reach].map(|it| time(&seconds) * (it * doubt).exp())
-        };
-        let stage_time = |phase: Stage| {
-            let spread = fitted.stages[&phase].spread * seconds.job();
-            let doubt = (spread.powi(2) + variance.of(phase)).sqrt();
-            let interval = [-reach, reach].map(|it| (seconds.of(phase) + it * doubt).max(0.0));
-            StageTime { phase, seconds: seconds.of(phase), interval }
+        let stage_time = |phase: Stage| StageTime {
+            phase,
+            seconds: seconds.of(phase),
+            interval: fitted.stages[&phase].spread.interval(Part::Stage(phase), &estimate, reach),
         };
         let largest = causes.iter().max_by(|a, b| a.1.job().total_cmp(&b.1.job()));
         let (&cause, taken) = largest.expect("every stage has a term");
@@ -176,9 +168,9 @@ impl Model {
             workers: shape.workers as usize,
             vm_type: value_of(&shape.choices, "--vm-type").into(),
             job_seconds: seconds.job(),
-            interval: around(Stages::job, fitted.job_spread),
+            interval: fitted.job_spread.interval(Part::Job, &estimate, reach),
             total_seconds: seconds.total(),
-            total_interval: around(Stages::total, fitted.total_spread),
+            total_interval: fitted.total_spread.interval(Part::Whole, &estimate, reach),
             phases: Stage::ALL.into_iter().filter(applies).map(stage_time).collect(),
             bottleneck: Bottleneck {
                 cause,
