@@ -29,8 +29,11 @@ const READS: [(u32, Bytes, Bytes); 4] = [
 ];
 /// Between two lines of progress.
 const BATCH: u32 = 5000;
+/// The serial collector may leave dead space, which counts as live, in all but every fourth collection.
 const LIVE_BYTES: &str = r#"java=/usr/lib/jvm/java-17-openjdk-amd64/bin/java
-    $java -m jdk.jcmd/sun.tools.jcmd.JCmd "$(pgrep -f 'namenode[.]NameNode')" GC.class_histogram | tail -n 1"#;
+    for _ in 1 2 3 4; do
+        $java -m jdk.jcmd/sun.tools.jcmd.JCmd "$(pgrep -f 'namenode[.]NameNode')" GC.class_histogram | tail -n 1
+    done | sort -n -k 3 | head -n 1"#;
 
 /// Does nothing if the experiment does not ask for it, or these hosts have been probed.
 pub(super) async fn run(campaign: &Campaign<'_>) -> Result<()> {

@@ -12,7 +12,7 @@ use super::{
     Model,
     fit::{Fitted, row},
     shape::{Job, Shape, UNSET, amount, value_of},
-    spread::{Estimate, Part},
+    spread::{Estimate, Part, Reach},
     stage::{Stage, Stages},
     terms::Cause,
 };
@@ -29,7 +29,6 @@ use crate::{
     plan::{self, Plan, Request, observed::Observed},
     regression::Belief,
     sim,
-    stats::students,
 };
 
 /// Planning for so many takes a few seconds.
@@ -154,7 +153,7 @@ impl Model {
     pub fn predict(&self, shape: &Shape, confidence: f64) -> Result<Prediction> {
         let (fitted, (estimate @ Estimate { seconds, .. }, causes)) =
             (self.workload(&shape.workload)?, self.estimate(shape)?);
-        let reach = students(confidence, fitted.trials as f64 - 1.0).ok_or_else(damaged)?;
+        let reach = Reach::of(confidence, fitted.trials).ok_or_else(damaged)?;
         let stage_time = |phase: Stage| StageTime {
             phase,
             seconds: seconds.of(phase),

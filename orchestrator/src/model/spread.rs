@@ -2,9 +2,10 @@
 
 use nalgebra::DVector;
 use serde::{Deserialize, Serialize};
+use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::stage::{Stage, Stages};
-use crate::regression::Belief;
+use crate::{regression::Belief, stats::students};
 
 /// A stage's error counts as a share of its time and this, since some take none.
 const SHORT_STAGE_SECONDS: f64 = 1.0;
@@ -28,6 +29,20 @@ pub enum Part {
 pub struct Spread {
     errors: f64,
     doubt: f64,
+}
+
+/// How many standard deviations an interval has to either side. Errors are known from only so many trials.
+#[derive(Clone, Copy)]
+pub struct Reach {
+    measured: f64,
+    believed: f64,
+}
+
+impl Reach {
+    pub fn of(confidence: f64, trials: usize) -> Option<Self> {
+        let measured = students(confidence, trials as f64 - 1.0)?;
+        Some(Self { measured, believed: Normal::standard().inverse_cdf(0.5 + confidence / 2.0) })
+    }
 }
 
 impl Part {
@@ -81,11 +96,13 @@ impl Spread {
         self.errors.sqrt().exp_m1()
     }
 
-    /// `reach` standard deviations to either side. The errors already have as much of the weights'
-    /// doubt in them as their own estimates had, so only more than that widens it.
-    pub fn interval(self, part: Part, estimate: &Estimate, reach: f64) -> [f64; 2] {
-        let deviation = (self.errors + (estimate.doubt(part) - self.doubt).max(0.0)).sqrt();
+    /// The errors already have as much of the weights' doubt in them as their own estimates had, so
+    /// only more than that widens it.
+    pub fn interval(self, part: Part, estimate: &Estimate, reach: Reach) -> [f64; 2] {
+        // A logarithm has this variance, if the time has that share of its own square.
+        let doubt = (estimate.doubt(part) - self.doubt).max(0.0).ln_1p();
+        let width = (reach.measured * self.errors.sqrt()).hypot(reach.believed * doubt.sqrt());
         let middle = part.padded(&estimate.seconds);
-        [-reach, reach].map(|it| (middle * (it * deviation).exp() - part.margin()).max(0.0))
+        [-width, width].map(|it| (middle * it.exp() - part.margin()).max(0.0))
     }
 }

@@ -37,7 +37,7 @@ pub fn choose_hosts<'a>(stores: &[Store<'a>], data: &Dataset) -> Result<Vec<&'a 
     let free = |stores: &[Store]| stores.iter().map(|store| store.free).sum::<Bytes>();
 
     let mut stores = stores.to_vec();
-    stores.sort_by_key(|store| (&store.host.rack, Reverse(store.free)));
+    stores.sort_by_key(|store| &store.host.rack);
     let mut racks: Vec<_> = stores.chunk_by(|a, b| a.host.rack == b.host.rack).collect();
     racks.sort_by_key(|rack| Reverse(free(rack)));
 

@@ -23,7 +23,7 @@ pub struct Site<'a> {
     request: &'a Request,
     observed: FxHashMap<&'a str, &'a ObservedHost>,
     rooms: Vec<Room>,
-    /// Each core that a domain on any host is pinned to, once for each such domain.
+    /// Each core that a domain on any emulated host is pinned to, once for each such domain.
     pinned: Vec<u32>,
 }
 
@@ -35,6 +35,7 @@ impl<'a> Site<'a> {
             |host: &Host| Room::of(testbed, host, observed.get(&*host.name).unwrap_or(&&empty));
         let pinned = observed
             .values()
+            .take_while(|_| testbed.emulated)
             .flat_map(|seen| &seen.domains)
             .flat_map(|it| &it.cores)
             .copied()
