@@ -112,7 +112,7 @@ fn a_stored_model_predicts_and_recommends_the_smallest_cluster_in_time() {
         .map(|it| it.as_f64().unwrap());
     assert!(0.0 < low && low < seconds && seconds < high);
     assert!(
-        one["outside"].to_string().contains("size is 48GB, and the trials had 96MiB to 192MiB")
+        one["outside"].to_string().contains("size is 48GB, and the trials had 64MiB to 224MiB")
     );
 
     let deadline = one["total_interval"][1].as_f64().unwrap().ceil();
