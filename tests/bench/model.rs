@@ -4,7 +4,7 @@ mod made_up;
 #[expect(dead_code, reason = "other benchmarks use the rest of it")]
 mod timing;
 
-use std::{env, process::Command};
+use std::process::Command;
 
 use anyhow::Result;
 use made_up::{make_bundle, output};
@@ -20,8 +20,7 @@ const COMMANDS: [&str; 6] = [
 ];
 
 fn main() -> Result<()> {
-    let (binary, folder) =
-        (env::current_exe()?.with_file_name("../morpho-orch"), tempfile::tempdir_in("/var/tmp")?);
+    let (binary, folder) = (morpho_tests::binary()?, tempfile::tempdir_in("/var/tmp")?);
     for trials in [1000, 10_000] {
         make_bundle(&binary, &folder.path().join(trials.to_string()), trials)?;
     }

@@ -4,7 +4,7 @@
 mod timing;
 
 use std::{
-    env, fs,
+    fs,
     io::{BufWriter, Write},
     net::Ipv4Addr,
     path::Path,
@@ -103,7 +103,7 @@ fn write_report(path: &Path, shape: &Shape, blocks: u64) -> Result<()> {
 
 fn main() -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let binary = env::current_exe()?.with_file_name("../morpho-orch").display().to_string();
+    let binary = morpho_tests::binary()?.display().to_string();
     let run = |script: &str| {
         let status = Command::new("sh")
             .args(["-c", script, &binary])

@@ -2,7 +2,7 @@
 
 mod made_up;
 
-use std::{env, path::Path, process::Command, time::Instant};
+use std::{path::Path, process::Command, time::Instant};
 
 use anyhow::Result;
 use made_up::{make_bundle, output};
@@ -10,8 +10,7 @@ use made_up::{make_bundle, output};
 const TRIALS: usize = 500;
 
 fn main() -> Result<()> {
-    let (binary, folder) =
-        (env::current_exe()?.with_file_name("../morpho-orch"), tempfile::tempdir_in("/var/tmp")?);
+    let (binary, folder) = (morpho_tests::binary()?, tempfile::tempdir_in("/var/tmp")?);
     let (bundle, page) = (folder.path().join("bundle"), folder.path().join("bundle/report.html"));
     make_bundle(&binary, &bundle, TRIALS)?;
     let (_, errors) = output(

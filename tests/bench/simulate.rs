@@ -3,7 +3,7 @@
 #[expect(dead_code, reason = "other benchmarks use the rest of it")]
 mod timing;
 
-use std::{env, fs, path::Path, process::Command};
+use std::{fs, path::Path, process::Command};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -23,7 +23,7 @@ const ARMS: [[&str; 2]; 6] = [
 fn simulate(scenario: &Path, [scheme, policy]: [&str; 2], disks: &str) -> Result<[f64; 4]> {
     let used = scenario.with_extension("used");
     let output = (Command::new("/usr/bin/time").args(["-f", "%e %U %S %M", "-o"]).arg(&used))
-        .arg(env::current_exe()?.with_file_name("../morpho-orch"))
+        .arg(morpho_tests::binary()?)
         .args(["simulate", "--json", "--repeats", "1", "--disk-contention", disks])
         .args(["--schemes", scheme, "--policies", policy])
         .arg(scenario)

@@ -11,6 +11,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use libtest_mimic::{Arguments, Completion, Trial};
+pub use morpho_tests::binary;
 use nix::{
     errno::Errno,
     sys::signal::{Signal, kill},
@@ -75,12 +76,6 @@ pub fn isolated(program: impl AsRef<Path>) -> Command {
         .arg(program.as_ref());
     command.stdin(Stdio::null());
     command
-}
-
-pub fn binary() -> Result<PathBuf> {
-    let binary = env::current_exe()?.with_file_name("../morpho-orch");
-    ensure!(binary.exists(), "build morpho-orch first; `make test` does");
-    Ok(binary)
 }
 
 pub fn succeed(command: &mut Command) -> Result<Vec<u8>> {
