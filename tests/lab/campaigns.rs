@@ -1,6 +1,6 @@
 //! `bench` and `report`.
 
-use std::fs;
+use std::{fs, thread, time::Duration};
 
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -155,12 +155,11 @@ pub fn each_kind_of_invalid_trial_is_flagged(lab: &Lab) -> Result<()> {
     let mut campaign = lab.spawn(words!("bench planted.toml --out planted"))?;
     campaign.wait_for("trial 1 of 1")?;
     campaign.wait_for("starting ada-bench")?;
-    for host in ["a1", "a2", "a3", "a4"] {
-        lab.on_host(
-            host,
-            "find /run/morpho/hdfs/first/data -name 'blk_*' -exec cat {} + >/dev/null",
-        )?;
-    }
+    let warm = || {
+        let read = "find /run/morpho/hdfs/first/data -name 'blk_*' -exec cat {} + >/dev/null";
+        ["a1", "a2", "a3", "a4"].into_iter().try_for_each(|host| lab.on_host(host, read).map(drop))
+    };
+    warm()?;
     campaign.wait_for("job: starting")?;
 
     let status = lab.json(words!("status"))?;
@@ -178,7 +177,15 @@ pub fn each_kind_of_invalid_trial_is_flagged(lab: &Lab) -> Result<()> {
     lab.on_host("head", "virsh destroy theirs").and(paused)?;
     lab.text(words!("ssh --name {cluster} w02 --", KILL_A_TASK))?;
     lab.on_host("head", &format!("hadoop fs -setrep 2 {DATASET}"))?;
-    campaign.exits(0)?;
+    // Some kernels reclaim idle pages within seconds. A replica may go while it is read.
+    thread::scope(|scope| {
+        let ended = scope.spawn(move || campaign.exits(0));
+        while !ended.is_finished() {
+            warm().ok();
+            thread::sleep(Duration::from_secs(1));
+        }
+        ended.join().expect("the campaign succeeds")
+    })?;
     lab.json(words!("data rm {DATASET}"))?;
 
     let summary: Value = serde_json::from_slice(&fs::read(lab.path("planted/summary.json"))?)?;

@@ -48,9 +48,11 @@ pub fn a_campaign_gives_a_model_and_advice(lab: &Lab) -> Result<()> {
 
     let advice = &lab.json(words!("advise sorting"))?["workloads"][0];
     assert!(list(&advice["advice"]).is_empty() && list(&advice["guests"]).len() == 2, "{advice}");
-    for figure in ["response_seconds", "io_bytes_per_second", "cpu_ratio", "network_bytes"] {
+    for figure in ["response_seconds", "cpu_ratio", "network_bytes"] {
         assert!(list(&advice["guests"]).iter().any(|it| number(&it[figure]) > 0.0), "{advice}");
     }
+    // So little scratch data may never leave the page cache.
+    assert!(advice["guests"][0]["io_bytes_per_second"].is_f64(), "{advice}");
     let next = lab.json(words!("bench --dry-run", string(&advice["experiment"])))?;
     assert_eq!(list(&next["trials"]).len(), 32);
     assert_has(&fs::read_to_string(lab.path("sorting/report.html"))?, "Estimated against measured");
