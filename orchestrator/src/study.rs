@@ -27,7 +27,7 @@ use crate::{
 
 /// Calibration takes two small medians from samples, which are slow to read. So many trials of each
 /// workload in each mode are enough for those.
-const SAMPLED: usize = 8;
+const SAMPLED: usize = 3;
 
 pub struct Trial {
     pub bundle: Arc<Bundle>,
