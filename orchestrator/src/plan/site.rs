@@ -33,13 +33,11 @@ impl<'a> Site<'a> {
         let observed: FxHashMap<_, _> = observed.iter().map(|(name, it)| (&**name, it)).collect();
         let room =
             |host: &Host| Room::of(testbed, host, observed.get(&*host.name).unwrap_or(&&empty));
-        let pinned = observed
-            .values()
-            .take_while(|_| testbed.emulated)
-            .flat_map(|seen| &seen.domains)
-            .flat_map(|it| &it.cores)
-            .copied()
-            .collect();
+        let mut pinned = Vec::new();
+        if testbed.emulated {
+            let domains = observed.values().flat_map(|seen| &seen.domains);
+            pinned.extend(domains.flat_map(|it| &it.cores));
+        }
         let rooms = testbed.hosts.iter().map(room).collect();
         Self { testbed, observed, request, rooms, pinned }
     }
